@@ -1,0 +1,57 @@
+"""A checked data set: what every reader returns, and every later step starts from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from constructor.data.encoding import Encoding
+
+Label = str | int | float | bool
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of the model's input. A category's code is its place in ``categories``."""
+
+    name: str
+    kind: Literal["number", "category", "boolean", "date"] = "number"
+    categories: tuple[str, ...] = ()
+    missing: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The names that tie a table to a model. ``named`` is false if we made up the column names."""
+
+    columns: tuple[Column, ...]
+    classes: tuple[Label, ...]
+    label: str | None = None
+    named: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The rows that were kept, with their labels and their origin.
+
+    X: (N, columns), C-contiguous, in the model's type; categories as codes, NaN where missing.
+    y: (N,), indices into ``schema.classes``.
+    rows: (N,), each row's place among the source's data rows, from 0.
+    lines: (N,), each row's line in the file, from 1; None where the source has no lines.
+    dropped_rows: the source's data rows that ``conflicts`` left out.
+    parts: (N,), the names of the user's own parts, if any.
+    notes: sentences for the summary, on what was read and what was left out.
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    schema: Schema
+    encoding: Encoding
+    rows: np.ndarray
+    lines: np.ndarray | None = None
+    dropped_rows: tuple[int, ...] = ()
+    conflicts: str = "error"
+    parts: np.ndarray | None = None
+    image: bool = False
+    source: str = "the data"
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,81 @@
+"""Centring and scaling of features, as the saved graph does it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.errors import InputError
+
+SCALES = ("auto", "none", "standard")
+
+_SPREAD_RATIO = 4.0  # Columns "differ in scale" when their deviations differ by more than this.
+_FAR_OUT = 16.0  # A mean this many deviations from zero costs digits that a proof needs.
+_USUAL_SIZE = (
+    2.0**20
+)  # Beyond this, or under its inverse, weights drift towards over- or underflow.
+_LEAST_PIXELS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """``(features - shift) * factor``, both of shape (features,) and of the model's type.
+
+    Our factors are powers of two, so a runtime that multiplies out gets the same result.
+    """
+
+    shift: np.ndarray
+    factor: np.ndarray
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        """The scaled features, in the type of ``features``."""
+        scaled = features - self.shift.astype(features.dtype)
+        scaled *= self.factor.astype(features.dtype)
+        return scaled
+
+
+def choose_scaling(features: np.ndarray, scale: str, image: bool = False) -> Scaling | None:
+    """The scaling that ``scale`` asks for, or None where the features stay as they are."""
+    if scale not in SCALES:
+        raise InputError(f"Unknown scale {scale!r}. Choose from {', '.join(SCALES)}.")
+    if scale == "none" or (scale == "auto" and image):
+        return None
+    low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
+    varies = high > low
+    if scale == "auto" and _looks_like_pixels(low[varies], high[varies]):
+        return None
+    mean, deviation = _moments(features, np.maximum(np.abs(low), np.abs(high)))
+    mean[~varies] = low[~varies]
+    if scale == "auto" and varies.any() and _comparable(mean, deviation[varies]):
+        return None
+    limit = np.finfo(features.dtype).maxexp - 2
+    exponent = np.round(np.log2(np.where(varies & (deviation > 0), deviation, 1.0)))
+    factor = np.exp2(-np.clip(exponent, -limit, limit))
+    return Scaling(mean.astype(features.dtype), factor.astype(features.dtype))
+
+
+def _moments(features: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, in units in which no square overflows."""
+    unit = np.where(size > 0, size, 1.0)
+    blocks = np.array_split(features, 1 + features.size // 2**22)
+    mean = sum((block / unit).sum(axis=0) for block in blocks) / len(features)
+    variance = sum(np.square(block / unit - mean).sum(axis=0) for block in blocks) / len(features)
+    return mean * unit, np.sqrt(variance) * unit
+
+
+def _looks_like_pixels(low: np.ndarray, high: np.ndarray) -> bool:
+    """Many columns that start at one common value, most of which reach one common top."""
+    if len(low) < _LEAST_PIXELS * 3 // 4 or not 1 / _USUAL_SIZE < np.abs(high).max() < _USUAL_SIZE:
+        return False
+    floor, span = low.min(), high.max() - low.min()
+    starts_together = np.mean(low == floor) > 0.9 and abs(floor) <= span
+    reaches_the_top = np.mean(high - floor >= 0.9 * span) > 0.5
+    return bool(starts_together and reaches_the_top and (high - low).min() >= span / 256)
+
+
+def _comparable(mean: np.ndarray, deviation: np.ndarray) -> bool:
+    least, most = deviation.min(), deviation.max()
+    return bool(
+        most / _SPREAD_RATIO <= least
+        and np.abs(mean).max() / _FAR_OUT <= most
+        and 1 / _USUAL_SIZE < most < _USUAL_SIZE
+    )

@@ -1,0 +1,1 @@
+"""torch, ONNX in and out, VNN-LIB."""

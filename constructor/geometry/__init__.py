@@ -1,0 +1,1 @@
+"""Two point sets to a plane or a witness; projections."""

@@ -1,0 +1,1 @@
+"""Activations, the delta condition, and layers as plain arrays."""

@@ -1,0 +1,1 @@
+"""Layers and rows to a certificate. Imports no construction code."""
