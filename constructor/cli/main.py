@@ -1,0 +1,103 @@
+"""The ``constructor`` command: its sub-commands, and how each way of ending becomes a status."""
+
+import functools
+import importlib
+import importlib.util
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+import constructor
+from constructor.cli.output import note
+from constructor.errors import ConstructorError, NotProvedError
+
+COMMANDS = ("demo", "build", "verify", "predict", "bound", "separable", "compare", "plot", "export")
+
+NOT_PROVED, BAD_INPUT = 1, 2
+INTERRUPTED, BROKEN_PIPE = 130, 141  # What a shell reports for SIGINT and SIGPIPE.
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line ``argv`` (by default the process's own) and return the exit status."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the terminal's encoding lacks must not cost the user the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        _application()(args=None if argv is None else list(argv), prog_name="constructor")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def _application() -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(context_settings={"help_option_names": ["--help", "-h"]})(_overview)
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"constructor.cli.{name}") is None:
+            continue
+        module = importlib.import_module(f"constructor.cli.{name}")
+        app.command(name)(_with_exit_status(getattr(module, name)))
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"constructor {constructor.__version__}")
+        raise typer.Exit
+
+
+def _overview(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Build a neural network for labelled rows, and prove that it gets every row right.
+
+    Start with: constructor demo
+    """
+
+
+def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            try:
+                command(**arguments)
+            finally:
+                sys.stdout.flush()
+        except ConstructorError as error:
+            note(f"Error: {error}")
+            status = NOT_PROVED if isinstance(error, NotProvedError) else BAD_INPUT
+            raise typer.Exit(status) from None
+        except MemoryError:
+            note("Error: There is not enough memory for this. Try fewer rows or columns.")
+            raise typer.Exit(NOT_PROVED) from None
+        except KeyboardInterrupt:
+            note("Interrupted.")
+            raise typer.Exit(INTERRUPTED) from None
+        except BrokenPipeError:
+            _discard_output()
+            raise typer.Exit(BROKEN_PIPE) from None
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            note(f"Error: {place}{error.strerror or error}.")
+            _discard_output()
+            raise typer.Exit(BAD_INPUT) from None
+
+    return run
+
+
+def _discard_output() -> None:
+    """Python flushes standard output once more as it exits, which would fail again, loudly."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

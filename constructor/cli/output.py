@@ -1,0 +1,116 @@
+"""Results to standard output; progress and messages to standard error.
+
+Nothing here reads markup, so labels and column names stay text.
+"""
+
+import json
+import math
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from constructor.progress import Listener, listening
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+
+_PATIENCE = 1.0  # Seconds of work before a log gets its first line of progress.
+_LOG_INTERVAL = 5.0
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != 10}
+
+
+def say(text: str = "") -> None:
+    """Print a result. Control characters from the data are shown, not sent to the terminal."""
+    print(text.translate(_CONTROLS))
+
+
+def note(text: str) -> None:
+    """Print a message that is not part of the result."""
+    print(text.translate(_CONTROLS), file=sys.stderr)
+
+
+def print_json(result: dict[str, Any]) -> None:
+    """Print one object of strict JSON, in which an infinite or undefined number is null."""
+    print(json.dumps(_plain(result), allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns: the first to the left, the others to the right."""
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *rest in lines:
+        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        say("  ".join([first.ljust(widths[0]), *cells]).rstrip())
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """``1 row``, ``12,665 rows``."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+@contextmanager
+def progress(quiet: bool = False) -> Iterator[None]:
+    """Show the reports of the work in the block: a bar on a terminal, now and then in a log."""
+    if quiet:
+        yield
+    elif sys.stderr.isatty():
+        with _bar() as listener, listening(listener):
+            yield
+    else:
+        with listening(_log()):
+            yield
+
+
+@contextmanager
+def _bar() -> Iterator[Listener]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    with Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as display:
+        task = display.add_task("Starting", total=None)
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            # update() takes a total of None to mean "unchanged"; ours means "unknown".
+            display.tasks[0].total = total
+            display.update(task, description=_status(stage, done, total), completed=done)
+
+        yield show
+
+
+def _log() -> Listener:
+    due = time.monotonic() + _PATIENCE
+
+    def show(stage: str, done: int, total: int | None) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _LOG_INTERVAL
+            note(_status(stage, done, total) + " ...")
+
+    return show
+
+
+def _status(stage: str, done: int, total: int | None) -> str:
+    steps = f": {done:,} of {total:,}" if total else f": {done:,}" if done else ""
+    return stage[:1].upper() + stage[1:] + steps
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
