@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from constructor.analysis import bound, separable
     from constructor.api import Network, build, load
     from constructor.estimator import ConstructedClassifier
+    from constructor.projection import ClassMeanProjection
     from constructor.proof.certificate import Certificate
+    from constructor.report.plotting import plot
     from constructor.steps import assemble, decompose, separate
     from constructor.training.comparison import compare
     from constructor.verification import verify
@@ -26,6 +28,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Certificate",
+    "ClassMeanProjection",
     "ConstructedClassifier",
     "ConstructorError",
     "InputError",
@@ -38,6 +41,7 @@ __all__ = [
     "compare",
     "decompose",
     "load",
+    "plot",
     "separable",
     "separate",
     "verify",
@@ -45,6 +49,7 @@ __all__ = [
 
 _HOMES = {
     "Certificate": "proof.certificate",
+    "ClassMeanProjection": "projection",
     "ConstructedClassifier": "estimator",
     "Network": "api",
     "assemble": "steps",
@@ -53,6 +58,7 @@ _HOMES = {
     "compare": "training.comparison",
     "decompose": "steps",
     "load": "api",
+    "plot": "report.plotting",
     "separable": "analysis",
     "separate": "steps",
     "verify": "verification",

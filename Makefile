@@ -1,0 +1,36 @@
+# Everything is installed into .venv, at the versions in constraints.txt.
+PYTHON ?= python3
+PYTEST_ARGS ?=
+
+BIN := .venv/bin
+# Most of what gets installed is never imported, so compiling it all would only cost time.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
+	--constraint constraints.txt --editable
+
+.PHONY: demo test lint
+
+demo: .venv/.installed
+	$(BIN)/constructor demo
+
+test: .venv/.installed-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed. Name one, as in: make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv. The first time, this takes a few minutes."
+	$(INSTALL) .
+	@touch $@
+
+.venv/.installed-test: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, with the test tools. The first time, this takes a few minutes."
+	$(INSTALL) '.[test]'
+	@touch .venv/.installed $@
