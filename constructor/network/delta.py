@@ -42,13 +42,16 @@ def choose_scales(
     is out. ``steepness`` narrows the band between the two.
     """
     band = min(_WHOLE_GAP, (_SHARP_BAND if activation.name == "relu" else _SOFT_BAND) / steepness)
+    if activation.name in ("relu", "leaky_relu"):
+        # Exactly 0 on the left, so that any delta will do (Corollary 16).
+        delta = 1 / (2 * band)
+        return Scales((1 - delta) / 2, delta, 1.0, 1.0, 1.0)
     if activation.saturates:
         return _saturating(activation, faces, leak, band)
     # A function that keeps rising looks the more like ReLU the further out it is used. That
     # shrinks its own rounding, and what is lost in cancelling its asymptote, beside its height.
     rounding = float(np.finfo(dtype).eps) * faces * (16 + faces * abs(activation.floor))
-    is_linear = activation.name in ("relu", "leaky_relu")
-    level = 1.0 if is_linear else max(1.0, steepness, rounding / leak)
+    level = max(1.0, steepness, rounding / leak)
     return _unbounded(activation, faces, leak, band, min(level, activation.top / 2))
 
 
@@ -73,14 +76,18 @@ def _unbounded(
     """Both layers use f up to ``level``. With no plateau to rest on, S has to be nearly 0."""
     reach = activation.reach
     assert reach is not None
-    exact_zero = activation.name in ("relu", "leaky_relu")
-    on = float(np.float32(max(reach(level), reach(leak * level) + 0.5)))
+    on = float(np.float32(max(reach(level), reach(leak * level) + 1 / 2)))
     height = activation.rise(on)
-    off = 0.0 if exact_zero else reach(leak * height)
-    share = max((on - reach((1 - leak) * height)) / (on - off), 1e-30)
-    low = 0.0 if exact_zero else reach(share * height / faces)
-    delta = (on - low) / (2 * band)
-    return Scales(on - delta * (1 / 2 + band), delta, on, (on - off) / height, height)
+    drop = (on - reach(leak * height)) / height
+
+    def lift(share: float) -> float:
+        """The sum S that brings a cell down to this share of its height."""
+        return max((on - reach(share * height)) / drop, 1e-30 * height)
+
+    low = reach(min(lift(1 - leak), height / 2) / faces)
+    centre = reach(min(lift(1 / 2), height / 2))
+    delta = max(on - centre, centre - low) / band
+    return Scales(centre - delta / 2, delta, on, drop, height)
 
 
 def semi_positive_scales(
