@@ -1,0 +1,115 @@
+"""The nearest points of two convex hulls. The widest plane is normal to the segment between them.
+
+Each round solves a small working set exactly, then scores all rows in one pass and brings in
+those that lie furthest on the wrong side.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.geometry.sets import Estimate, Sets
+from constructor.geometry.wolfe import descend
+from constructor.parallel import checkpoint
+
+TOUCHING = 1e-14  # In units of the data's range, float64 tells no shorter segment from none.
+
+_LEAST_BATCH = 24
+_MOST_ROUNDS = 1000
+_PATIENCE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Corral:
+    """The rows that carry weight, and the ``segment`` between the two points that they make."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    vectors: np.ndarray
+    gram: np.ndarray
+    factor: np.ndarray
+    segment: np.ndarray
+    lift: float
+
+
+def nearest_points(
+    sets: Sets,
+    unit: float | np.ndarray,
+    floor: float,
+    tolerance: float,
+    start: np.ndarray | None = None,
+) -> Estimate:
+    """The shortest segment between the hulls, with columns multiplied by ``unit``.
+
+    Stops once the segment is no longer than ``floor``, in those units, or the gap along it is
+    within ``tolerance`` of its length. The rows ``start`` join the first working set.
+    """
+    cut, floor = len(sets.first), max(floor, TOUCHING)
+    scores = sets.scores(sets.between_means * unit * unit)
+    entering = sets.worst(scores, _LEAST_BATCH)
+    if start is not None:
+        entering = np.union1d(entering, start)
+    ends = np.array([scores[:cut].argmin(), cut + scores[cut:].argmin()])
+    corral = _first_corral(sets, unit, ends)
+    shortest, idle = math.inf, 0
+    for _ in range(_MOST_ROUNDS):
+        outside = np.ones(len(sets), bool)
+        outside[corral.rows] = False
+        corral = _improve(corral, sets, unit, entering[outside[entering]], floor, tolerance)
+        square = corral.segment @ corral.segment
+        if square <= floor * floor:
+            return Estimate(corral.segment, np.zeros(0), corral.rows, corral.weights)
+        scores = sets.scores(corral.segment * unit)
+        width = scores[:cut].min() + scores[cut:].min()
+        idle = 0 if square < shortest * (1 - 1e-12) else idle + 1
+        shortest = min(shortest, square)
+        if width >= max((1 - tolerance) * square, floor * math.sqrt(square)) or idle > _PATIENCE:
+            break
+        checkpoint()
+        ranking = scores.copy()
+        ranking[corral.rows] = np.inf
+        entering = sets.worst(ranking, max(_LEAST_BATCH, len(corral.rows) // 4))
+    return Estimate(corral.segment * unit, scores, corral.rows, corral.weights)
+
+
+def _first_corral(sets: Sets, unit: float | np.ndarray, ends: np.ndarray) -> _Corral:
+    vectors = sets.vectors(ends, unit)
+    gram, segment = vectors @ vectors.T, vectors[0] + vectors[1]
+    return _Corral(ends, np.ones(2), vectors, gram, np.zeros((0, 0)), segment, 0.0)
+
+
+def _improve(
+    corral: _Corral,
+    sets: Sets,
+    unit: float | np.ndarray,
+    entering: np.ndarray,
+    floor: float,
+    tolerance: float,
+) -> _Corral:
+    """The best corral among the rows of ``corral`` and ``entering``."""
+    rows = np.concatenate((corral.rows, entering))
+    vectors = np.concatenate((corral.vectors, sets.vectors(entering, unit)))
+    size, factored, count = len(corral.rows), len(corral.factor), len(rows)
+    gram, factor = np.empty((count, count)), np.zeros((count, count))
+    gram[:size, :size] = corral.gram
+    np.matmul(vectors[size:], vectors.T, out=gram[size:])
+    gram[:size, size:] = gram[size:, :size].T
+    factor[:factored, :factored] = corral.factor
+    lift = corral.lift or float(gram.trace()) / count or 1.0
+    weights, change, order = np.zeros(count), np.zeros(count), np.arange(count)
+    weights[:size] = corral.weights
+    side = (rows >= len(sets.first)).astype(np.int64)
+    scores = vectors @ corral.segment
+    state = (gram, side, scores, weights, change, factor, order, size, factored)
+    size = descend(*state, lift, floor * floor, tolerance / 2)
+    kept = order[:size]
+    return _Corral(
+        rows[kept],
+        weights[kept],
+        vectors.take(kept, axis=0),
+        gram.take(kept, axis=0).take(kept, axis=1),
+        factor[:size, :size],
+        corral.segment + change @ vectors,
+        lift,
+    )

@@ -1,0 +1,104 @@
+"""Two point sets as the solvers see them, and what a solver hands back."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.geometry.kernels import project, survey
+
+_LARGEST_EXPONENT = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """The sets ``A[first]`` and ``B[second]``, with their common bounding box and their means.
+
+    Solvers number the rows in one run, those of A first, and work on ``(x - centre) * unit``.
+    They negate the rows of A, so that a low score along a direction is a bad one on both sides.
+    """
+
+    A: np.ndarray
+    first: np.ndarray
+    B: np.ndarray
+    second: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    centre: np.ndarray
+    between_means: np.ndarray
+
+    @classmethod
+    def of(cls, A: np.ndarray, first: np.ndarray, B: np.ndarray, second: np.ndarray) -> "Sets":
+        """Survey the rows, in one pass."""
+        low, high, mean_a, mean_b = np.zeros((4, A.shape[1]))
+        low[:] = high[:] = A[first[0]]
+        survey(A, first, low, high, mean_a)
+        survey(B, second, low, high, mean_b)
+        between = mean_b - mean_a
+        return cls(A, first, B, second, low, high, mean_a + between / 2, between)
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    def common_unit(self) -> float:
+        """A power of two that brings the widest column's range near 1, so no square overflows."""
+        exponent = math.frexp((self.high - self.low).max())[1]
+        return 2.0 ** -min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
+
+    def column_units(self) -> np.ndarray:
+        """For each column a power of two that brings its range near 1; 0 if it is constant."""
+        extent = self.high - self.low
+        exponent = np.clip(np.frexp(extent)[1], -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+        return np.ldexp((extent > 0).astype(float), -exponent)
+
+    def scores(self, direction: np.ndarray) -> np.ndarray:
+        """Each row's signed projection on ``direction``, measured from the centre."""
+        scores = np.empty(len(self))
+        project(self.A, self.first, self.centre, -direction, scores[: len(self.first)])
+        project(self.B, self.second, self.centre, direction, scores[len(self.first) :])
+        return scores
+
+    def take(self, chosen: np.ndarray) -> np.ndarray:
+        """The rows with the rising numbers ``chosen``, in float64."""
+        cut = chosen.searchsorted(len(self.first))
+        from_a = self.A.take(self.first[chosen[:cut]], axis=0)
+        from_b = self.B.take(self.second[chosen[cut:] - len(self.first)], axis=0)
+        return np.concatenate((from_a, from_b), dtype=np.float64)
+
+    def vectors(self, chosen: np.ndarray, unit: float | np.ndarray) -> np.ndarray:
+        """The same rows as solvers see them: centred, scaled and signed."""
+        vectors = self.take(chosen)
+        vectors -= self.centre
+        vectors *= unit
+        vectors[: chosen.searchsorted(len(self.first))] *= -1.0
+        return vectors
+
+    def worst(self, scores: np.ndarray, count: int) -> np.ndarray:
+        """The rising numbers of the ``count`` rows of each set that score lowest."""
+        cut = len(self.first)
+        chosen = np.concatenate((_lowest(scores[:cut], count), cut + _lowest(scores[cut:], count)))
+        chosen.sort()
+        return chosen
+
+
+def _lowest(scores: np.ndarray, count: int) -> np.ndarray:
+    return np.arange(len(scores)) if len(scores) <= count else scores.argpartition(count)[:count]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A solver's answer, not yet trusted: a direction from A to B, and a point in each hull.
+
+    ``scores`` are those of all rows along ``direction``. The two points are the means of the
+    rows ``support`` under ``weights``, which sum to 1 on each side.
+    """
+
+    direction: np.ndarray
+    scores: np.ndarray
+    support: np.ndarray
+    weights: np.ndarray
+
+
+def length(vector: np.ndarray) -> float:
+    """The Euclidean norm, also where the squares would overflow or underflow."""
+    return math.hypot(*vector.tolist())
