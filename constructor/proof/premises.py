@@ -1,0 +1,86 @@
+"""What the bounds take for granted about a model and its rows, checked before any is used."""
+
+import numpy as np
+
+from constructor.data.encoding import Encoding, Feature
+from constructor.errors import InputError
+from constructor.network.layers import ACTIVATIONS, Model, Nonlinearity
+
+_LARGEST_ALPHA = {"leaky_relu": 1.0, "elu": 1024.0}
+_LONGEST_SUM = 2**21  # Keeps n * u, in float32, well under 1.
+
+
+def check_model(model: Model) -> None:
+    """Refuse a model whose shapes, types or activations the proof does not cover."""
+    if not model.layers:
+        raise InputError("The network has no dense layer.")
+    if model.dtype not in (np.float32, np.float64):
+        raise InputError(f"The network is in {model.dtype}. Proofs cover float32 and float64.")
+    _check_encoding(model.encoding)
+    width = len(model.encoding.source)
+    if model.scaling is not None:
+        for array in (model.scaling.shift, model.scaling.factor):
+            if array.shape != (width,) or array.dtype != model.dtype:
+                raise InputError(f"The scaling must hold {width} values in {model.dtype}.")
+    for number, layer in enumerate(model.layers, 1):
+        if layer.weight.dtype != model.dtype or layer.bias.dtype != model.dtype:
+            raise InputError(f"Layer {number} is not in {model.dtype}, as the first weights are.")
+        if layer.bias.ndim != 1 or layer.weight.shape != (len(layer.bias), width):
+            raise InputError(f"The weights of layer {number} do not fit its {width} inputs.")
+        if not 0 < width <= _LONGEST_SUM:
+            raise InputError(f"Layer {number} must have from 1 to {_LONGEST_SUM:,} inputs.")
+        if layer.activation is not None and layer.activation.function is None:
+            _check_activation(layer.activation)
+        width = len(layer.bias)
+    if width < 2:
+        raise InputError("The network must have a logit for each of at least two classes.")
+
+
+def check_rows(model: Model, X: np.ndarray) -> np.ndarray:
+    """The rows, rounded to the model's type."""
+    with np.errstate(over="ignore"):
+        X = np.ascontiguousarray(X, dtype=model.dtype)
+    if X.ndim != 2 or X.shape[1] != model.columns:
+        raise InputError(f"The network takes rows of {model.columns} columns, not {X.shape}.")
+    return X
+
+
+def check_labels(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The class indices, one a row."""
+    y = np.asarray(y)
+    if y.shape != (len(X),) or y.dtype.kind not in "iu":
+        raise InputError(f"Expected a class index for each of the {len(X)} rows.")
+    return np.ascontiguousarray(y, dtype=np.int64)
+
+
+def has_finite_weights(model: Model) -> bool:
+    """Whether the network is a function of real numbers at all."""
+    arrays = [array for layer in model.layers for array in (layer.weight, layer.bias)]
+    if model.scaling is not None:
+        arrays += [model.scaling.shift, model.scaling.factor]
+    return all(np.isfinite(array).all() for array in arrays)
+
+
+def _check_activation(activation: Nonlinearity) -> None:
+    name, alpha = activation.name, activation.alpha
+    if name not in ACTIVATIONS:
+        raise InputError(f"The proof has no bounds for the activation {name!r}.")
+    if name not in _LARGEST_ALPHA:
+        return
+    # The bounds need an increasing function that neither overflows nor loses its alpha.
+    least, most = float(np.finfo(np.float32).tiny), _LARGEST_ALPHA[name]
+    if alpha is None or not (alpha == 0 or least <= alpha <= most):
+        raise InputError(f"The proof covers {name} with an alpha from 0 to {most:g}, not {alpha}.")
+
+
+def _check_encoding(encoding: Encoding) -> None:
+    source, kind, columns = encoding.source, encoding.kind, len(encoding.codes)
+    if not ((source >= 0) & (source < columns)).all():
+        raise InputError("The encoding reads a column that the input does not have.")
+    compared = kind == Feature.EQUALS
+    constant = encoding.constant[compared]
+    if not encoding.codes[source[compared]].all() or (constant != np.floor(constant)).any():
+        raise InputError("The encoding compares a value that is not the code of a category.")
+    passed_on = source[(kind == Feature.VALUE) | (kind == Feature.FILLED)]
+    if np.bincount(passed_on, minlength=1).max() > 1:
+        raise InputError("The encoding passes on one column twice.")
