@@ -1,11 +1,13 @@
 """A checked data set: what every reader returns, and every later step starts from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from constructor.data.encoding import Encoding
+from constructor.data.wording import places
 
 Label = str | int | float | bool
 
@@ -55,3 +57,8 @@ class Dataset:
     image: bool = False
     source: str = "the data"
     notes: tuple[str, ...] = ()
+
+    def where(self, indices: Sequence[int] | np.ndarray) -> str:
+        """Where the rows ``X[indices]`` stand in the source, such as ``lines 3 and 7``."""
+        chosen = np.asarray(indices, dtype=np.intp)
+        return places(self.rows[chosen], None if self.lines is None else self.lines[chosen])

@@ -55,6 +55,10 @@ class Encoding:
 
     def valid(self, X: np.ndarray) -> np.ndarray:
         """For each row, whether the model has a meaning for all of its values."""
+        return np.asarray(self.known(X).all(axis=1))
+
+    def known(self, X: np.ndarray) -> np.ndarray:
+        """For each value, whether the model has a meaning for it."""
         known = np.isfinite(X)
         coded = self.codes > 0
         values = X[:, coded]
@@ -62,4 +66,4 @@ class Encoding:
             (values >= 0) & (values < self.codes[coded]) & (values == np.floor(values))
         )
         known[:, self.optional] |= np.isnan(X[:, self.optional])
-        return np.asarray(known.all(axis=1))
+        return known

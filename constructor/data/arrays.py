@@ -1,0 +1,157 @@
+"""Arrays, lists, data frames, sparse matrices and tensors to a table."""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from constructor.data import limits
+from constructor.data.numbers import BOOLEANS, number_text
+from constructor.data.table import TEXT, Table, column_names, made_up_names
+from constructor.errors import InputError
+
+
+def table_from_arrays(X: Any, y: Any, source: str = "the data") -> Table:
+    """The table for rows ``X`` and labels ``y``, or None. A matrix of numbers is not copied."""
+    table = _features(X, source)
+    if y is None:
+        return table
+    name = getattr(y, "name", None)
+    label = name if isinstance(name, str) and name not in table.names else None
+    return replace(table, labels=as_vector(y, "labels", len(table.rows)), label=label)
+
+
+def as_vector(values: Any, what: str, count: int) -> np.ndarray:
+    """One value for each of ``count`` rows, each of its own type."""
+    if hasattr(values, "isna") and np.asarray(values.isna()).any():
+        vector = np.where(values.isna(), None, values.to_numpy(dtype=object))
+    elif hasattr(values, "iloc"):
+        vector = values.to_numpy()
+    else:
+        vector = _as_array(values, f"the {what}")
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        vector = vector[:, 0]
+    if vector.ndim != 1:
+        raise InputError(f"The {what} must be one value a row, but have the shape {vector.shape}.")
+    if len(vector) != count:
+        raise InputError(f"There are {count:,} rows, but {len(vector):,} {what}.")
+    return _text(vector) if vector.dtype.kind == "M" else vector
+
+
+def table_from_columns(names: Sequence[Any], columns: Iterable[np.ndarray], source: str) -> Table:
+    """The table for columns of any type. Only text counts as a name."""
+    values = tuple(map(_column, columns))
+    if len({len(column) for column in values}) > 1:
+        raise InputError(f"The columns of {source} differ in length.")
+    named = any(isinstance(name, str) for name in names)
+    titles = column_names([str(name) for name in names]) if named else made_up_names(len(names))
+    return Table(titles, values, np.arange(len(values[0]) if values else 0), named, source=source)
+
+
+def cell_text(value: Any) -> str:
+    """A Python value as a clean CSV file would hold it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    if isinstance(value, bool | np.bool_):
+        return BOOLEANS[bool(value)]
+    if value is None or str(value) in ("nan", "<NA>", "NaT"):
+        return ""
+    if isinstance(value, float | np.floating):
+        return number_text(float(value))
+    if isinstance(value, date):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, Mapping | list | tuple | set | np.ndarray | complex):
+        raise InputError(f"A cell must be a number, text or date, not a {type(value).__name__}.")
+    return str(value)
+
+
+def _features(X: Any, source: str) -> Table:
+    if hasattr(X, "iloc"):
+        return _from_frame(X.to_frame() if X.ndim == 1 else X, source)
+    if hasattr(X, "to_pandas"):
+        return _features(X.to_pandas(), source)
+    if isinstance(X, Mapping):
+        return table_from_columns(list(X), (_as_array(X[name], source) for name in X), source)
+    if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        return _features({name: [row.get(name) for row in X] for name in names}, source)
+    array = _as_array(X, source)
+    if array.dtype.names and array.ndim == 1:
+        return table_from_columns(array.dtype.names, (array[n] for n in array.dtype.names), source)
+    if array.ndim == 0 or (array.ndim == 1 and array.size):
+        raise InputError(
+            f"The rows must have the shape (rows, features), but {source} has {array.shape}. "
+            "Reshape it with reshape(-1, 1) for one feature, or reshape(1, -1) for one row."
+        )
+    matrix = array.reshape(len(array), math.prod(array.shape[1:]))
+    limits.check_shape(source, *matrix.shape)
+    if matrix.dtype.kind not in "biuf":
+        return table_from_columns(range(matrix.shape[1]), matrix.T, source)
+    names = dict.fromkeys(made_up_names(matrix.shape[1]))
+    return Table(
+        tuple(names), matrix.T, np.arange(len(matrix)), image=array.ndim > 2, source=source
+    )
+
+
+def _from_frame(frame: Any, source: str) -> Table:
+    limits.check_shape(source, *frame.shape)
+    series = [column for _, column in frame.items()]
+    table = table_from_columns(list(frame.columns), map(_series_values, series), source)
+    declared = (n for n, s in zip(table.names, series, strict=True) if s.dtype == "category")
+    return replace(table, rows=np.arange(len(frame)), declared=frozenset(declared))
+
+
+def _series_values(series: Any) -> np.ndarray:
+    if isinstance(series.dtype, np.dtype):
+        return np.asarray(series)
+    return np.asarray(series.to_numpy(dtype=object))
+
+
+def _as_array(values: Any, source: str) -> np.ndarray:
+    # An object can be a tensor only if its caller has imported torch.
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(values, torch.Tensor):
+        tensor = values.detach().cpu().to_dense()
+        return np.asarray((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
+    if hasattr(values, "toarray"):
+        limits.check_shape(source, values.shape[0], math.prod(values.shape[1:]))
+        return np.asarray(values.toarray())
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The rows of {source} differ in length.") from error
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        return np.asarray(values, dtype=object)  # numpy would turn the numbers beside text to text
+    return array
+
+
+def _column(values: np.ndarray) -> np.ndarray:
+    if values.ndim != 1 or values.dtype.kind in "cV":
+        raise InputError(f"A cell must be one real number, text or date, not {values.dtype}.")
+    if values.dtype.kind in "biuf":
+        return values
+    if values.dtype.kind == "m":
+        return np.asarray(values / np.timedelta64(1, "s"))
+    if values.dtype.kind == "O":
+        kinds = set(map(type, values))
+        if kinds <= {bool, np.bool_}:
+            return values.astype(bool)
+        if bool not in kinds and all(issubclass(kind, Real) for kind in kinds):
+            numbers = np.array(values.tolist())
+            return numbers if numbers.dtype.kind in "iuf" else _text(values)
+    return _text(values)
+
+
+def _text(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "M":
+        values = values.astype("datetime64[us]")
+    return np.array([cell_text(value) for value in values.tolist()], dtype=TEXT)

@@ -1,0 +1,115 @@
+"""Equal rows with different labels, which no function can tell apart."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from constructor.data.dataset import Dataset
+from constructor.data.wording import counted, listed, quoted
+from constructor.errors import InputError
+
+_BLOCK = 2**16  # Values hashed at a time, so that they stay in the cache.
+_SHOWN = 5
+
+
+def find_conflicts(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    """The groups of equal rows that hold more than one label, in order of their first rows.
+
+    0.0 equals -0.0, and a missing value equals a missing value.
+    """
+    suspects = _in_mixed_groups(_hashes(X), y)
+    if not len(suspects):
+        return []
+    exact = _row_ids(X[suspects])
+    mixed = _in_mixed_groups(exact, y[suspects])
+    mixed = mixed[np.argsort(exact[mixed], kind="stable")]
+    groups = np.split(suspects[mixed], np.flatnonzero(np.diff(exact[mixed])) + 1)
+    return sorted(groups, key=lambda group: group[0]) if len(mixed) else []
+
+
+def settle_conflicts(
+    dataset: Dataset, policy: str, unrounded: Callable[[np.ndarray], np.ndarray]
+) -> Dataset:
+    """``dataset`` with no conflicts left. ``unrounded`` gives rows as the source had them."""
+    groups = find_conflicts(dataset.X, dataset.y)
+    if not groups:
+        return dataset
+    involved = np.concatenate(groups)
+    real = find_conflicts(unrounded(involved), dataset.y[involved])
+    if policy == "error":
+        raise _refusal(dataset, [involved[group] for group in real] or groups, rounded=not real)
+    if policy == "majority":
+        involved = np.concatenate([_outvoted(group, dataset.y[group]) for group in groups])
+    dropped = np.sort(involved)
+    note = (
+        f"--conflicts {policy} left out {counted(len(dropped), 'row')} from "
+        f"{counted(len(groups), 'group')} of equal rows with different labels: "
+        f"{dataset.where(dropped)}."
+    )
+    if sum(map(len, real)) < sum(map(len, groups)):
+        note += " Some are equal only in float32, and --dtype float64 would keep those."
+    return replace(
+        dataset,
+        X=np.delete(dataset.X, dropped, axis=0),
+        y=np.delete(dataset.y, dropped),
+        rows=np.delete(dataset.rows, dropped),
+        lines=None if dataset.lines is None else np.delete(dataset.lines, dropped),
+        parts=None if dataset.parts is None else np.delete(dataset.parts, dropped),
+        dropped_rows=tuple(dataset.rows[dropped].tolist()),
+        notes=(*dataset.notes, note),
+    )
+
+
+def _hashes(X: np.ndarray) -> np.ndarray:
+    """Integer arithmetic, as a floating-point product may round equal rows differently."""
+    words = X.shape[1] * X.itemsize // 4
+    weights = np.random.default_rng(0).integers(2**64, size=words, dtype=np.uint64)
+    hashes = np.empty(len(X), np.uint64)
+    step = max(1, _BLOCK // words)
+    for start in range(0, len(X), step):
+        block = np.add(X[start : start + step], 0.0, order="C")  # -0.0 + 0.0 is 0.0
+        np.einsum("ij,j->i", block.view(np.uint32), weights, out=hashes[start : start + step])
+    return hashes
+
+
+def _row_ids(rows: np.ndarray) -> np.ndarray:
+    """Numbers that are equal exactly where the rows are."""
+    rows = np.add(rows, 0.0, order="C")
+    whole = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1])))
+    return np.unique(whole.ravel(), return_inverse=True)[1]
+
+
+def _in_mixed_groups(keys: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The rows whose key also belongs to a row with another label."""
+    order = np.argsort(keys)
+    ordered, labels = keys[order], y[order]
+    clash = (ordered[1:] == ordered[:-1]) & (labels[1:] != labels[:-1])
+    return np.flatnonzero(np.isin(keys, ordered[1:][clash]))
+
+
+def _outvoted(group: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The rows without the most frequent label; all of them in a tie."""
+    counts = np.bincount(labels)
+    tie = np.count_nonzero(counts == counts.max()) > 1
+    return group if tie else group[labels != counts.argmax()]
+
+
+def _refusal(dataset: Dataset, groups: list[np.ndarray], rounded: bool) -> InputError:
+    def describe(group: np.ndarray) -> str:
+        labels = [dataset.schema.classes[index] for index in dict.fromkeys(dataset.y[group])]
+        return f"{dataset.where(group)} are labelled {listed(map(quoted, labels))}"
+
+    cases = "; ".join(map(describe, groups[:_SHOWN]))
+    if len(groups) > _SHOWN:
+        cases += f"; and {counted(len(groups) - _SHOWN, 'more group')}"
+    if rounded:
+        return InputError(
+            f"In {dataset.source}, float32 cannot tell some rows with different labels apart: "
+            f"{cases}. Use --dtype float64."
+        )
+    return InputError(
+        f"In {dataset.source}, equal rows have different labels: {cases}. No network can get "
+        "them all right. Correct them, or give --conflicts drop to leave them out, or "
+        "--conflicts majority to keep the most frequent label."
+    )

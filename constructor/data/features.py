@@ -1,0 +1,182 @@
+"""A table's feature columns to the matrix that a model takes."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.data import limits
+from constructor.data.columns import Cells, Habits, guessed_column
+from constructor.data.dataset import Column
+from constructor.data.encoding import Encoding, Feature
+from constructor.data.numbers import is_number, number_text
+from constructor.data.reading import Reading
+from constructor.data.table import Table
+from constructor.data.wording import counted, listed, quoted
+from constructor.errors import InputError
+from constructor.progress import report
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """``X`` in the model's type, and the same values before they were rounded to it."""
+
+    columns: tuple[Column, ...]
+    X: np.ndarray
+    unrounded: Callable[[np.ndarray], np.ndarray]
+
+
+def guessed_matrix(
+    table: Table, reading: Reading, categorical: Collection[str], dtype: np.dtype
+) -> Matrix:
+    """The matrix for a new model, with each column of the kind that its cells show."""
+    if isinstance(table.columns, np.ndarray) and not categorical:
+        X, gaps = _rounded(table, table.columns.T, dtype)
+        columns = tuple(map(_number_column, table.names, gaps.tolist()))
+        return Matrix(columns, X, _rows_of(table.columns.T))
+    habits, guessed = Habits(table, reading), []
+    values = np.empty((len(table.names), len(table.rows)))
+    for index, name in enumerate(table.names):
+        report("Reading columns", index, len(table.names))
+        column, values[index] = guessed_column(Cells(habits, index), name in categorical)
+        guessed.append(column)
+    return Matrix(tuple(guessed), _rounded(table, values.T, dtype)[0], _rows_of(values.T))
+
+
+def model_matrix(
+    table: Table, reading: Reading, columns: Sequence[Column], encoding: Encoding, dtype: np.dtype
+) -> Matrix:
+    """The matrix for an existing model, all of whose values the model has a meaning for.
+
+    A matrix of numbers is taken to hold codes and days already, like the graph's input.
+    """
+    coded = isinstance(table.columns, np.ndarray)
+    unread = [index for index, column in enumerate(columns) if not coded or _by_value(column)]
+    if isinstance(table.columns, np.ndarray):
+        values = table.columns.astype(np.float64) if unread else table.columns
+    else:
+        values = np.empty((len(columns), len(table.rows)))
+    habits = Habits(table, reading)
+    for index in unread:
+        values[index] = Cells(habits, index).read(columns[index])
+    X, gaps = _rounded(table, values.T, dtype)
+    if gaps.any() or encoding.codes.any():
+        _refuse_unknown(table, X, encoding)
+    return Matrix(tuple(columns), X, _rows_of(values.T))
+
+
+def choose_encoding(source: str, columns: Sequence[Column], X: np.ndarray) -> Encoding:
+    """One feature a category; and where values are missing, a filler and a feature that says so."""
+    if not any(column.categories or column.missing for column in columns):
+        return Encoding.plain(len(columns))
+    features: list[tuple[int, Feature, float]] = []
+    for index, column in enumerate(columns):
+        if column.kind == "category":
+            features += [(index, Feature.EQUALS, code) for code in range(len(column.categories))]
+        elif column.missing:
+            features.append((index, Feature.FILLED, _lower_median(X[:, index])))
+        else:
+            features.append((index, Feature.VALUE, 0))
+        if column.missing:
+            features.append((index, Feature.MISSING, 0))
+    widest = max(columns, key=lambda column: len(column.categories))
+    advice = f"Each category is a feature: try --drop {quoted(widest.name)}."
+    limits.check_shape(source, len(X), len(features), advice if widest.categories else "")
+    origin, kind, constant = zip(*features, strict=True)
+    return Encoding(
+        np.array(origin, np.int64),
+        np.array(kind, np.int64),
+        np.array(constant, np.float64),
+        np.array([len(column.categories) for column in columns], np.int64),
+        np.array([column.missing for column in columns]),
+    )
+
+
+def describe_columns(columns: Sequence[Column], X: np.ndarray) -> list[str]:
+    """Sentences on each column's kind, and on the values that are missing."""
+    notes = []
+    titles = {"number": "Numbers", "category": "Categories", "boolean": "Booleans", "date": "Dates"}
+    for kind, title in titles.items():
+        if chosen := [column for column in columns if column.kind == kind]:
+            most = 8 if kind == "number" else 40
+            notes.append(f"{title}: {listed(map(_mention, chosen), most)}.")
+    gaps = [
+        f"{quoted(column.name)} ({counted(int(np.isnan(X[:, index]).sum()), 'row')})"
+        for index, column in enumerate(columns)
+        if column.missing
+    ]
+    if gaps:
+        notes.append(
+            f"Missing values, which the model takes as a value of their own: {listed(gaps)}."
+        )
+    return notes
+
+
+def _mention(column: Column) -> str:
+    count = f" ({len(column.categories):,})" if column.kind == "category" else ""
+    return quoted(column.name) + count
+
+
+def _number_column(name: str, missing: bool) -> Column:
+    return Column(name, missing=missing)
+
+
+def _by_value(column: Column) -> bool:
+    """Whether a number in this column names a category, as a postcode does, and is no code."""
+    return column.kind == "category" and all(map(is_number, column.categories))
+
+
+def _rows_of(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def rows(indices: np.ndarray) -> np.ndarray:
+        chosen = values[indices].astype(np.float64)
+        return np.where(np.isnan(chosen), np.nan, chosen)
+
+    return rows
+
+
+def _rounded(table: Table, values: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """``values`` in the model's type, and for each column whether any is missing."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        X = np.ascontiguousarray(values, dtype=dtype)
+        # A sum is finite only if all its terms are, and needs no array of flags.
+        if np.isfinite(np.einsum("ij->", X)):
+            return X, np.zeros(X.shape[1], bool)
+    if (infinite := np.isinf(X)).any():
+        row, column = divmod(int(infinite.argmax()), X.shape[1])
+        value = values[row, column]
+        if np.isinf(value) or dtype == np.float64:
+            raise table.fault(row, column, f"{value} is not a finite number.")
+        raise table.fault(
+            row, column, f"{value} is too large for float32, but not for --dtype float64."
+        )
+    missing = np.isnan(X)
+    # NaN has many bit patterns, and equal rows are found by their bits.
+    return np.where(missing, dtype.type(np.nan), X), missing.any(axis=0)
+
+
+def _refuse_unknown(table: Table, X: np.ndarray, encoding: Encoding) -> None:
+    valid = encoding.valid(X)
+    if valid.all():
+        return
+    row = int(valid.argmin())
+    column = int(encoding.known(X[row : row + 1]).argmin())
+    if np.isnan(X[row, column]):
+        problem = "the value is missing, and the model was built without missing values there."
+    else:
+        top = encoding.codes[column] - 1
+        problem = f"{number_text(float(X[row, column]))} is not one of the codes 0 to {top}."
+    raise table.fault(row, column, problem)
+
+
+def _lower_median(values: np.ndarray) -> float:
+    """One of the values themselves, so that the model's type holds it exactly."""
+    present = np.sort(values[~np.isnan(values)])
+    return float(present[(len(present) - 1) // 2]) if len(present) else 0.0
+
+
+def checked_dtype(dtype: object) -> np.dtype:
+    """``dtype`` as one of the two types that a model can have."""
+    for known in (np.dtype(np.float32), np.dtype(np.float64)):
+        if dtype in (known.name, known.type) or (isinstance(dtype, np.dtype) and dtype == known):
+            return known
+    raise InputError(f"Unknown --dtype {quoted(dtype)}. Choose from float32, float64.")

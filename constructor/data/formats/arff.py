@@ -1,0 +1,146 @@
+"""ARFF, Weka's format, dense and sparse. SciPy's reader takes neither strings nor sparse rows."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.data import limits
+from constructor.data.formats.delimited import lines_of
+from constructor.data.table import TEXT, Table, column_names
+from constructor.data.wording import counted, quoted
+from constructor.errors import InputError
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
+_BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"])*+""")
+_VALUE = re.compile(rf"""\s*+((?:\d+\s+)?(?:{_QUOTED})\s*|[^,'"][^,]*|)(,|$)""")
+_ENTRY = re.compile(r"([0-9]{1,9})\s+(\S.*)")
+_WEIGHT = re.compile(r",\s*\{[\d.\s]+\}$")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_NUMERIC = ("numeric", "real", "integer")
+
+
+@dataclass(frozen=True)
+class _Attribute:
+    """``zero`` is what a sparse row means by leaving the attribute out."""
+
+    name: str
+    zero: str
+    numeric: bool = False
+    values: frozenset[str] | None = None
+
+
+def is_arff(text: str) -> bool:
+    """Whether the first line that is no comment declares a relation."""
+    return next(_lines(text), (0, ""))[1].lower().startswith("@relation")
+
+
+def read_arff(text: str, source: str) -> Table:
+    """The table in an ARFF file."""
+    attributes: list[_Attribute] = []
+    rows: list[list[str]] = []
+    lines: list[int] = []
+    in_data = False
+    for line, content in _lines(text):
+        try:
+            if in_data:
+                rows.append(_row(content, attributes))
+                lines.append(line)
+            elif content.lower() == "@data":
+                in_data = True
+            elif not content.lower().startswith("@relation"):
+                attributes.append(_attribute(content))
+        except ValueError as error:
+            raise InputError(f"In {source}, line {line}: {error}.") from None
+        limits.check_limit(
+            source, len(rows) * len(attributes), limits.MAX_TEXT_CELLS, "cells or more"
+        )
+    names = column_names([attribute.name for attribute in attributes])
+    return Table(
+        names,
+        tuple(np.array(rows, dtype=TEXT).reshape(len(rows), len(names)).T),
+        np.arange(len(rows)),
+        named=True,
+        lines=np.array(lines, dtype=np.int64),
+        declared=frozenset(
+            n for n, a in zip(names, attributes, strict=True) if a.values is not None
+        ),
+        written=True,
+        source=source,
+    )
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    for line, content in enumerate(lines_of(text), 1):
+        if "%" in content and (match := _BEFORE_COMMENT.match(content)):
+            content = match[0] if content[match.end() :].startswith("%") else content
+        if content := content.strip():
+            yield line, content
+
+
+def _attribute(content: str) -> _Attribute:
+    match = _ATTRIBUTE.fullmatch(content)
+    if match is None:
+        raise ValueError(f"expected @attribute or @data, not {quoted(content)}")
+    name, kind = _unquoted(match[1]), match[2]
+    if kind.startswith("{") and kind.endswith("}"):
+        values = [_unquoted(value) for value in _split(kind[1:-1])]
+        return _Attribute(name, values[0], values=frozenset(values))
+    word = kind.split()[0].lower()
+    if word not in (*_NUMERIC, "string", "date"):
+        raise ValueError(f"attributes of the type {quoted(kind)} cannot be read")
+    return _Attribute(name, "0" if word in _NUMERIC else "", numeric=word in _NUMERIC)
+
+
+def _row(content: str, attributes: list[_Attribute]) -> list[str]:
+    content = _WEIGHT.sub("", content)  # Every row has to be right, whatever its weight.
+    if content.startswith("{") and content.endswith("}"):
+        row = [attribute.zero for attribute in attributes]
+        for entry in filter(None, _split(content[1:-1])):
+            match = _ENTRY.fullmatch(entry)
+            if match is None or int(match[1]) >= len(row):
+                raise ValueError(f"{quoted(entry)} is not an attribute's index and a value")
+            row[int(match[1])] = _cell(match[2], attributes[int(match[1])])
+        return row
+    values = _split(content)
+    if len(values) != len(attributes):
+        raise ValueError(
+            f"there are {counted(len(values), 'value')} for {counted(len(attributes), 'attribute')}"
+        )
+    return [_cell(value, attribute) for value, attribute in zip(values, attributes, strict=True)]
+
+
+def _cell(value: str, attribute: _Attribute) -> str:
+    if value == "?":
+        return ""
+    text = _unquoted(value)
+    if attribute.values is not None and text not in attribute.values:
+        raise ValueError(f"{quoted(text)} is not a declared value of {quoted(attribute.name)}")
+    if attribute.numeric:
+        try:
+            float(text)
+        except ValueError:
+            raise ValueError(
+                f"{quoted(text)} in {quoted(attribute.name)} is not a number"
+            ) from None
+    return text
+
+
+def _split(content: str) -> list[str]:
+    if "'" not in content and '"' not in content:
+        return [value.strip() for value in content.split("," if "," in content else "\t")]
+    values, position = [], 0
+    while match := _VALUE.match(content, position):
+        values.append(match[1].strip())
+        if not match[2]:
+            return values
+        position = match.end()
+    raise ValueError("a quote is not closed where its value ends")
+
+
+def _unquoted(value: str) -> str:
+    if len(value) < 2 or value[0] not in "'\"":
+        return value
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), value[1:-1])

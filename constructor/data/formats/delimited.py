@@ -1,0 +1,90 @@
+"""CSV, TSV and their kin, to a grid of cells that knows its line numbers."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from constructor.data.dataset import Schema
+from constructor.data.formats.grid import Row, table_from_rows
+from constructor.data.numbers import is_number
+from constructor.data.reading import Reading
+from constructor.data.table import Table
+from constructor.data.wording import quoted
+from constructor.errors import InputError
+
+_SEPARATORS = ("\t", ";", "|", ",")  # In a tie the comma loses, as it may be a decimal mark.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_HINT = re.compile(r'"?sep=(.)"?\s*')
+_SAMPLE = 200
+
+
+def read_delimited(text: str, source: str, reading: Reading, schema: Schema | None) -> Table:
+    """The table in delimited text."""
+    skip = reading.skip_rows or 0
+    hint = _HINT.fullmatch(next(lines_of(text), ""))
+    skip = max(skip, bool(hint))
+    separator = reading.separator or (hint[1] if hint else _separator(text, source, skip))
+    return table_from_rows(_rows(text, source, separator, skip), source, reading, schema)
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Lines with their ends. Unlike `str.splitlines`, only CR and LF end one."""
+    return map(re.Match.group, _LINE.finditer(text))
+
+
+def _rows(text: str, source: str, separator: str, skip: int) -> Iterator[Row]:
+    lines = islice(lines_of(text), skip, None)
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    elif '"' in text:
+        # The csv module allows spaces before a quoted cell, but not after it.
+        after_quote = re.compile(rf'(?<=[^"]") +(?={re.escape(separator)}|\r?$)')
+        lines = (after_quote.sub("", line) if '" ' in line else line for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = skip + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = skip + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"In {source}, line {line}: a quote is not closed where its cell ends, or a cell is "
+            f"too long ({error}). If cells are not separated by {quoted(separator)}, "
+            "give --separator."
+        ) from None
+
+
+def _separator(text: str, source: str, skip: int) -> str:
+    """The separator that gives the most rows of one width."""
+    start = "".join(islice(lines_of(text), skip, skip + _SAMPLE))
+    samples = {separator: _sample(start, separator) for separator in (*_SEPARATORS, " ")}
+    fits = {separator: _fit(rows) for separator, rows in samples.items()}
+    best = max(_SEPARATORS, key=fits.__getitem__)
+    if fits[" "] > 2 * fits[best] and any(map(is_number, samples[" "][-1])):
+        return " "
+    rows = samples[best]
+    numbers = all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row)) for row in rows[1:])
+    if best == "," and fits[best] and len(rows[0]) == 1 and numbers:
+        raise InputError(
+            f"{source} could be one column with decimal commas, or two columns. "
+            "Give --separator semicolon for one, or --separator comma for two."
+        )
+    return best if fits[best] else ","
+
+
+def _sample(text: str, separator: str) -> list[list[str]]:
+    rows = []
+    try:
+        for _, cells in _rows(text, "", separator, 0):
+            if any(cell.strip() for cell in cells):
+                rows.append(cells)
+    except InputError:
+        pass  # The rows so far count. If this separator wins, the real reading reports the fault.
+    return rows
+
+
+def _fit(rows: list[list[str]]) -> int:
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.values(), default=0)

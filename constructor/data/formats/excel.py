@@ -1,0 +1,132 @@
+"""Excel workbooks, new and old. Nothing in them is run: a formula counts as its saved result."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from constructor.data.arrays import cell_text
+from constructor.data.dataset import Schema
+from constructor.data.formats.grid import Row, table_from_rows
+from constructor.data.reading import Reading
+from constructor.data.streams import parsing
+from constructor.data.table import Table, find_name
+from constructor.data.wording import listed, quoted
+from constructor.errors import InputError
+
+_REFERENCE = re.compile(r"\b[A-Z]{1,3}\$?\d+\b|\w\(")
+_SAMPLE = 50
+
+
+@dataclass(frozen=True)
+class _Workbook:
+    """The names of the sheets, those that are not hidden, and a sheet's rows of Python values."""
+
+    names: list[str]
+    visible: list[str]
+    values: Callable[[str], Iterator[list[Any]]]
+
+
+def read_xlsx(content: bytes, source: str, reading: Reading, schema: Schema | None) -> Table:
+    """The table in an .xlsx workbook."""
+    import openpyxl
+
+    with parsing(source, "an Excel workbook"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # openpyxl warns of styles and extensions that it skips.
+        results, formulas = (
+            openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=saved)
+            for saved in (True, False)
+        )
+        sheets = results.worksheets
+        book = _Workbook(
+            [sheet.title for sheet in sheets],
+            [sheet.title for sheet in sheets if sheet.sheet_state == "visible"],
+            lambda name: _xlsx_values(results[name], formulas[name], source),
+        )
+        return _table(book, source, reading, schema)
+
+
+def read_xls(content: bytes, source: str, reading: Reading, schema: Schema | None) -> Table:
+    """The table in an .xls workbook, as Excel wrote them until 2007."""
+    import xlrd
+
+    def value(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return xlrd.xldate_as_datetime(cell.value, opened.datemode)
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+
+    with parsing(source, "an Excel workbook"):
+        opened = xlrd.open_workbook(file_contents=content, logfile=io.StringIO())
+        book = _Workbook(
+            opened.sheet_names(),
+            [sheet.name for sheet in opened.sheets() if not sheet.visibility],
+            lambda name: (list(map(value, row)) for row in opened.sheet_by_name(name).get_rows()),
+        )
+        return _table(book, source, reading, schema)
+
+
+def _xlsx_values(results: Any, formulas: Any, source: str) -> Iterator[list[Any]]:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    for sheet in (results, formulas):
+        sheet.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
+    typed = enumerate(formulas.iter_rows(values_only=True))
+    for index, row in enumerate(results.iter_rows()):
+        values = [cell.value for cell in row]
+        unsaved = [
+            at
+            for at, cell in enumerate(row)
+            if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n"
+        ]
+        entered = next(cells for at, cells in typed if at == index) if unsaved else ()
+        for at in unsaved:
+            # Programs store text like =1+1 as a formula. One that needs working out has no value.
+            values[at] = formula = entered[at]
+            if formula is not None and (not isinstance(formula, str) or _REFERENCE.search(formula)):
+                raise InputError(
+                    f"In {source}, cell {row[at].coordinate} is a formula with no saved result. "
+                    "Open the workbook in a spreadsheet program and save it again."
+                )
+        yield values
+
+
+def _table(book: _Workbook, source: str, reading: Reading, schema: Schema | None) -> Table:
+    name = _sheet(book, source, reading)
+    rows = islice(_rows(book, name, reading), reading.skip_rows, None)
+    table = table_from_rows(rows, source, reading, schema, ragged=True)
+    if others := [quoted(other) for other in book.names if other != name]:
+        return table.noting(f"Read the sheet {quoted(name)}, not {listed(others)}; see --sheet.")
+    return table
+
+
+def _rows(book: _Workbook, name: str, reading: Reading) -> Iterator[Row]:
+    for line, values in enumerate(book.values(name), 1):
+        cells = [cell_text(value) for value in values]
+        if reading.decimal == "comma":  # The option is about numbers that are stored as text.
+            pairs = zip(values, cells, strict=True)
+            cells = [cell.replace(".", ",") if type(v) is float else cell for v, cell in pairs]
+        yield line, cells
+
+
+def _sheet(book: _Workbook, source: str, reading: Reading) -> str:
+    """The sheet that was asked for, else the first with two rows of two or more cells."""
+    if reading.sheet is not None:
+        numbers = [str(number) for number in range(1, len(book.names) + 1)]
+        for names in (book.names, numbers):
+            if (found := find_name(names, str(reading.sheet))) is not None:
+                return book.names[found]
+        raise InputError(
+            f"--sheet: {source} has no sheet {quoted(reading.sheet)}. "
+            f"Its sheets are {listed(map(quoted, book.names), 20)}."
+        )
+    candidates = book.visible or book.names
+    for name in candidates if len(candidates) > 1 else ():
+        start = islice(_rows(book, name, reading), _SAMPLE)
+        if sum(sum(map(bool, cells)) > 1 for _, cells in start) > 1:
+            return name
+    return candidates[0]

@@ -1,0 +1,140 @@
+"""Telling titles from a header, and a header from data."""
+
+from collections import Counter
+from itertools import pairwise, zip_longest
+
+from constructor.data.dataset import Schema
+from constructor.data.dates import is_date
+from constructor.data.numbers import BOOLEANS, is_missing, is_number
+from constructor.data.table import LABEL_NAMES, folded
+from constructor.errors import InputError
+
+_MOST_TITLES = 30
+_BODY = 30  # Rows that show what a column holds.
+_MANY_ROWS = 20
+
+
+def title_rows(rows: list[list[str]], schema: Schema | None) -> int:
+    """How many of the first rows are titles, comments or names of groups of columns."""
+    top = rows[:_MOST_TITLES]
+    for index, cells in enumerate(top):
+        if _names_the_model(cells, schema):
+            return index
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    fullest = max(map(_filled, rows))
+    left = min(_filled_from(cells) for cells in rows)
+    start = 0
+    while start < len(top) - 1 and _is_title(rows[start], width, fullest, left):
+        start += 1
+    for index in range(start + 1, min(start + 8, len(rows) - 1)):
+        fuller = _filled(rows[index]) > max(map(_filled, rows[start:index]))
+        if fuller and _only_names(rows[index], rows[index + 1 :]):
+            return index
+    return start
+
+
+def has_header(rows: list[list[str]], schema: Schema | None, place: str) -> bool:
+    """Whether the first row holds names. If it could as well be data, an error says so."""
+    top, body = rows[0], rows[1:]
+    if _names_the_model(top, schema):
+        return True
+    verdict = _by_model(top, schema) if schema is not None else None
+    if verdict is None:
+        verdict = _by_content(top, body) if body else not any(map(_is_value, top))
+    if verdict is None:
+        raise InputError(
+            f"Cannot tell whether {place} holds the names of the columns or a row of data. "
+            "Give --header or --no-header."
+        )
+    return verdict
+
+
+def _by_content(top: list[str], body: list[list[str]]) -> bool | None:
+    columns = list(zip(top, zip_longest(*body, fillvalue=""), strict=False))
+    typed = [cell for cell, below in columns if _holds_values(below) and not is_missing(cell)]
+    texts = [(cell, below) for cell, below in columns if cell and not _holds_values(below)]
+    values = [cell for cell in typed if _is_value(cell)]
+    repeated = sum(cell in below for cell, below in texts)
+    if typed and not values:
+        return True
+    if any(folded(cell) in LABEL_NAMES[:3] and cell not in below for cell, below in columns):
+        return True
+    if not typed:
+        if not repeated:
+            return True
+        return (
+            False
+            if (2 * repeated >= len(texts) and top[-1] != "y") or repeated == len(texts)
+            else None
+        )
+    if len(values) < len(typed):
+        return True if not repeated and len(values) > 1 and _counts_up(values) else None
+    if len(top) > 2 and top == [str(number) for number in range(len(top))]:
+        # pandas writes this header for columns without names.
+        return None if len(top) > 3 or "." in "".join(body[0]) else False
+    # Numbers can be names, as wavelengths are; then the name above the labels stands alone.
+    alone = [cell not in below and min(Counter(below).values()) > 2 for cell, below in texts]
+    return None if alone and all(alone) and len(body) >= _MANY_ROWS else False
+
+
+def _by_model(top: list[str], schema: Schema) -> bool | None:
+    """False if every cell is a value that the model's column in that place could hold."""
+    if schema.named and any(cell == column.name for cell in top for column in schema.columns):
+        return None
+    fits = [
+        cell in column.categories or is_missing(cell) or (_is_value(cell) and not column.categories)
+        for cell, column in zip(top, schema.columns, strict=False)
+    ]
+    if len(top) > len(fits):
+        fits.append(top[-1] in map(str, schema.classes))
+    counting = top[: len(schema.columns)] == [str(n) for n in range(len(schema.columns))]
+    return False if all(fits) and not (counting and len(top) > 2) else None
+
+
+def _names_the_model(cells: list[str], schema: Schema | None) -> bool:
+    if schema is None or not schema.named or len(cells) < len(schema.columns):
+        return False
+    names = set(map(folded, cells))
+    return all(folded(column.name) in names for column in schema.columns)
+
+
+def _is_title(cells: list[str], width: int, fullest: int, left: int) -> bool:
+    first = cells[_filled_from(cells)]
+    if first.startswith("#") and _filled(cells) < fullest and first != "#":
+        return len(cells) < width or first.startswith("# ")
+    if _is_value(first):
+        return False
+    if _filled(cells) == 1:
+        return fullest > 2 or (fullest == 2 and _filled_from(cells) == left)
+    return 2 * len(cells) <= width
+
+
+def _only_names(cells: list[str], body: list[list[str]]) -> bool:
+    """Whether a row has no value at all, above columns that do."""
+    columns = zip(cells, zip_longest(*body[:_BODY], fillvalue=""), strict=False)
+    return not any(map(_is_value, cells)) and any(
+        not is_missing(cell) and _holds_values(below) for cell, below in columns
+    )
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in BOOLEANS or is_date(cell)
+
+
+def _holds_values(cells: tuple[str, ...]) -> bool:
+    present = [cell for cell in cells[:_BODY] if not is_missing(cell)]
+    return bool(present) and 2 * sum(map(_is_value, present)) >= len(present)
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Whether these are years, or the numbers of the columns."""
+    whole = all(cell.isascii() and cell.isdigit() and len(cell) < 9 for cell in cells)
+    return whole and all(int(b) - int(a) == 1 for a, b in pairwise(cells)) and len(cells) > 2
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _filled_from(cells: list[str]) -> int:
+    return next(index for index, cell in enumerate(cells) if cell)

@@ -1,0 +1,113 @@
+"""LIBSVM's sparse rows. scikit-learn's reader keeps neither line numbers nor labels as written."""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from constructor.data import limits
+from constructor.data.dataset import Schema
+from constructor.data.formats.delimited import lines_of
+from constructor.data.table import TEXT, Table
+from constructor.data.wording import quoted
+from constructor.errors import InputError
+
+_PAIR = re.compile(r"([0-9]{1,18}):([^\s:,;_]+)")
+_SAMPLE = 100
+
+
+def is_libsvm(text: str) -> bool:
+    """Whether the first row with more than a label is made of index:value pairs."""
+    for _, words in islice(_rows(text), _SAMPLE):
+        if re.search("[,;|]", words[0]):
+            return False
+        if len(words) > 1:
+            return _is_pair(words[1]) and (len(words) == 2 or any(map(_is_pair, words[2:])))
+        if _is_pair(words[0]) and not re.fullmatch(r"\d\d?:\d\d", words[0]):
+            return True
+    return False
+
+
+def read_libsvm(text: str, source: str, first: int | None, schema: Schema | None) -> Table:
+    """The table in a LIBSVM file. Columns are called by their indices."""
+    labels, lines, counts = [], [], []
+    indices, values = array("q"), array("d")
+    for line, words in _rows(text):
+        labels.append("" if ":" in words[0] else words.pop(0))
+        pairs = _pairs(words, f"In {source}, line {line}")
+        indices.extend(pairs)
+        values.extend(pairs.values())
+        counts.append(len(pairs))
+        lines.append(line)
+    columns = np.array(indices, dtype=np.int64)
+    span = _span(columns, source, first, schema)
+    limits.check_shape(source, len(lines), len(span))
+    rows = np.repeat(np.arange(len(lines)), counts)
+    if (outside := (columns < span.start) | (columns >= span.stop)).any():
+        at = int(outside.argmax())
+        raise InputError(
+            f"In {source}, line {lines[rows[at]]}: the index {columns[at]} is not among the "
+            f"features {span.start} to {span.stop - 1}."
+        )
+    matrix = np.zeros((len(lines), len(span)))
+    matrix[rows, columns - span.start] = values
+    return Table(
+        tuple(map(str, span)),
+        matrix.T,
+        np.arange(len(lines)),
+        lines=np.array(lines, dtype=np.int64),
+        labels=np.array(labels, dtype=TEXT),
+        written=True,
+        source=source,
+    )
+
+
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    for line, content in enumerate(lines_of(text), 1):
+        if words := content.partition("#")[0].split():
+            yield line, words
+
+
+def _is_pair(word: str) -> bool:
+    return bool(_PAIR.fullmatch(word.replace("qid:", "0:")))
+
+
+def _pairs(words: list[str], place: str) -> dict[int, float]:
+    pairs: dict[int, float] = {}
+    for word in words:
+        if word.startswith("qid:"):
+            continue
+        match = _PAIR.fullmatch(word)
+        try:
+            index, value = (int(match[1]), float(match[2])) if match else (-1, math.nan)
+        except ValueError:
+            index = -1
+        if index < 0:
+            raise InputError(f"{place}: {quoted(word)} is not an index and a number, like 3:0.5.")
+        if index in pairs:
+            raise InputError(f"{place}: the index {index} comes twice.")
+        pairs[index] = value
+    return pairs
+
+
+def _span(indices: np.ndarray, source: str, first: int | None, schema: Schema | None) -> range:
+    """The indices that are columns. A file need not mention its first or its last."""
+    top = int(indices.max(initial=0))
+    shown = 0 if (indices == 0).any() else None
+    first = shown if first is None else first
+    if schema is None:
+        return range(1 if first is None else first, top + 1)
+    names = [column.name for column in schema.columns]
+    if not schema.named and all(re.fullmatch("[0-9]{1,9}", name) for name in names):
+        # The model was built from such a file, so its indices stand.
+        return range(min(1, int(names[0])) if first is None else first, int(names[-1]) + 1)
+    if first is None and top < len(names):
+        raise InputError(
+            f"Cannot tell whether {source} counts its features from 0 or from 1. "
+            "Give --first-index 0 or 1."
+        )
+    first = 1 if first is None else first
+    return range(first, first + len(names))

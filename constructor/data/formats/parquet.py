@@ -1,0 +1,49 @@
+"""Parquet, through pyarrow."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from constructor.data import limits
+from constructor.data.arrays import table_from_columns
+from constructor.data.streams import parsing
+from constructor.data.table import Table
+from constructor.data.wording import quoted
+from constructor.errors import InputError
+
+
+def read_parquet(content: bytes, source: str) -> Table:
+    """The table in a Parquet file, without the nameless index that pandas may have added."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with parsing(source, "Parquet"):
+        file = pq.ParquetFile(pa.BufferReader(content))
+        limits.check_shape(source, file.metadata.num_rows, file.metadata.num_columns)
+        stored = file.read()
+        stored = stored.select(
+            [
+                at
+                for at, name in enumerate(stored.column_names)
+                if not name.startswith("__index_level_")
+            ]
+        )
+        for field in stored.schema:
+            if pa.types.is_nested(field.type):
+                raise InputError(
+                    f"Column {quoted(field.name)} of {source} holds lists or records. "
+                    "Give each value a column of its own."
+                )
+        table = table_from_columns(stored.column_names, map(_values, stored.columns), source)
+    kinds = zip(table.names, stored.schema.types, strict=True)
+    declared = frozenset(name for name, kind in kinds if pa.types.is_dictionary(kind))
+    return replace(table, declared=declared, written=True)
+
+
+def _values(column: Any) -> np.ndarray:
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    return np.asarray(column.to_numpy())

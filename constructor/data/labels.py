@@ -1,0 +1,150 @@
+"""Labels to classes, and back again as they were given."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from constructor.data.dataset import Label
+from constructor.data.numbers import BOOLEANS, is_missing, is_number, parse_number
+from constructor.data.safe_csv import unguarded
+from constructor.data.table import Table, distinct, tidy
+from constructor.data.wording import listed, quoted
+from constructor.errors import InputError
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN = re.compile(r"[+-]?(0|[1-9][0-9]*)([.,][0-9]*)?([eE][+-]?[0-9]{1,3})?")
+
+
+class Matcher:
+    """Finds labels among known ones, across the spellings that saving a file can change.
+
+    7, 7.0 and "7" are the same label, and so are True and "true"; "007" is not 7. A spelling
+    that is known as it stands always wins, and one that fits two known labels fits none.
+    """
+
+    def __init__(self, known: Sequence[Label]) -> None:
+        self._exact = {(isinstance(label, str), label): at for at, label in enumerate(known)}
+        self._text = {str(label): at for at, label in enumerate(known)}
+        keys = [_meaning(label) for label in known]
+        counts = Counter(keys)
+        self._close = {key: at for at, key in enumerate(keys) if counts[key] == 1}
+
+    def find(self, label: Label) -> int | None:
+        """The place of ``label`` among the known ones."""
+        found = self._exact.get((isinstance(label, str), label), self._text.get(str(label)))
+        if found is None:
+            found = self._text.get(unguarded(str(label)))
+        return self._close.get(_meaning(label)) if found is None else found
+
+
+def find_class(classes: Sequence[Label], wanted: Label) -> int:
+    """The index of the class that a user means by ``wanted``."""
+    found = Matcher(classes).find(_python_value(wanted))
+    if found is None:
+        known = listed(map(quoted, classes), 20)
+        raise InputError(f"There is no class {quoted(wanted)}. The classes are {known}.")
+    return found
+
+
+def label_array(classes: Sequence[Label]) -> np.ndarray:
+    """``classes`` as an array in which every label keeps its type and value."""
+    array = np.array(classes)
+    kept = [(type(label), label) for label in array.tolist()]
+    same = kept == [(type(label), label) for label in classes]
+    return array if same else np.array(classes, dtype=object)
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Numbers by size, then text by code point, whatever the order of the rows."""
+
+    def key(label: Label) -> tuple[bool, float, str]:
+        number = parse_number(label) if isinstance(label, str) else label
+        return number is None, number or 0, str(label)
+
+    return sorted(labels, key=key)
+
+
+def read_labels(table: Table) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The classes of a table in order, and each row's index among them."""
+    assert table.labels is not None
+    try:
+        values, inverse = distinct(table.labels)
+    except TypeError as error:
+        raise InputError("Each label must be one number, text or boolean.") from error
+    labels = [_python_value(value) for value in values]
+    if table.written:
+        labels = [tidy(label) if isinstance(label, str) else label for label in labels]
+    if (absent := _absent(labels, table.written)[inverse]).any():
+        column = f" in column {quoted(table.label)}" if table.label else ""
+        raise InputError(
+            f"In {table.source}, there is no label{column} on "
+            f"{table.where(np.flatnonzero(absent))}. Every row needs one."
+            + " If that is the wrong column, give --label."
+            * bool(column)
+        )
+    if table.written:
+        labels = _as_written(labels)
+    classes = in_order(dict.fromkeys(labels))
+    place = {label: index for index, label in enumerate(classes)}
+    return tuple(classes), np.array([place[label] for label in labels], dtype=np.intp)[inverse]
+
+
+def is_continuous(classes: Sequence[Label], rows: int) -> bool:
+    """Whether the labels are mostly distinct fractions, as measurements are."""
+    if 2 * len(classes) <= rows or len(classes) <= 2:
+        return False
+    numbers = [
+        parse_number(label.replace(",", ".")) if isinstance(label, str) else label
+        for label in classes
+    ]
+    return 2 * sum(number is not None and number % 1 != 0 for number in numbers) >= len(classes)
+
+
+def _python_value(value: Any) -> Any:
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    return value if value is None or type(value) in (str, int, float, bool) else str(value)
+
+
+def _absent(labels: list[Any], written: bool) -> np.ndarray:
+    """Among words NA can be a class, but among numbers or booleans it is a gap."""
+    words = [label for label in labels if isinstance(label, str) and not is_missing(label)]
+    strict = bool(written and words) and all(
+        is_number(word) or word.lower() in BOOLEANS for word in words
+    )
+    return np.array(
+        [
+            label is None
+            or (isinstance(label, float) and not math.isfinite(label))
+            or (isinstance(label, str) and (not label or (strict and is_missing(label))))
+            for label in labels
+        ],
+        dtype=bool,
+    )
+
+
+def _as_written(labels: list[Any]) -> list[Any]:
+    """Integers where that changes no spelling, and one spelling for true and for false."""
+    if not all(isinstance(label, str) for label in labels):
+        return labels
+    if all(_WHOLE.fullmatch(label) for label in labels):
+        return [int(label) for label in labels]
+    if {label.lower() for label in labels} == set(BOOLEANS):
+        first = {label.lower(): label for label in reversed(labels)}
+        spelling = first if first["false"] < first["true"] else {b: b for b in BOOLEANS}
+        return [spelling[label.lower()] for label in labels]
+    return labels
+
+
+def _meaning(label: Label) -> Hashable:
+    text = tidy(str(label))
+    if text.lower() in BOOLEANS:
+        return Decimal(BOOLEANS.index(text.lower()))
+    return Decimal(text.replace(",", ".")) if _PLAIN.fullmatch(text) else text

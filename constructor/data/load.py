@@ -1,0 +1,239 @@
+"""The ways in: files, names and arrays to a `Dataset`, for a new model or an existing one.
+
+Every function takes the fields of `Reading` as keywords. ``conflicts="keep"`` lets equal rows
+disagree, for work that builds nothing, such as scoring a test set.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from constructor.data import limits, roles
+from constructor.data.arrays import as_vector, table_from_arrays
+from constructor.data.conflicts import settle_conflicts
+from constructor.data.dataset import Dataset, Label, Schema
+from constructor.data.encoding import Encoding
+from constructor.data.features import (
+    Matrix,
+    checked_dtype,
+    choose_encoding,
+    describe_columns,
+    guessed_matrix,
+    model_matrix,
+)
+from constructor.data.labels import Matcher, find_class, is_continuous, label_array, read_labels
+from constructor.data.reading import Reading, checked_reading
+from constructor.data.sources import Purpose, read_source
+from constructor.data.table import Table, folded, split_lists
+from constructor.data.wording import counted, listed, quoted
+from constructor.errors import InputError
+
+Source = str | os.PathLike[str]
+
+
+def load_dataset(source: Source, *, dtype: Any = "float32", **options: Any) -> Dataset:
+    """The labelled rows of a file, of standard input (``-``) or of a built-in set."""
+    reading, dtype = checked_reading(options), checked_dtype(dtype)
+    return _new_dataset(*read_source(source, reading, Purpose(dtype)), dtype)
+
+
+def from_arrays(X: Any, y: Any, *, dtype: Any = "float32", **options: Any) -> Dataset:
+    """The rows ``X`` with the labels ``y``, which may also name a column of ``X``.
+
+    ``X`` is an array, a list of rows, a data frame, a sparse matrix or a tensor.
+    """
+    table, reading = _given(X, y, checked_reading(options))
+    if table.labels is None and reading.label is None:
+        raise InputError("The labels are missing: y is None.")
+    return _new_dataset(table, reading, checked_dtype(dtype))
+
+
+def load_for_model(
+    source: Source,
+    schema: Schema,
+    encoding: Encoding,
+    dtype: Any,
+    *,
+    labelled: bool,
+    **options: Any,
+) -> Dataset:
+    """The rows of a file as an existing model takes them. ``y`` is -1 for a label it lacks."""
+    reading, dtype = checked_reading(options), checked_dtype(dtype)
+    table, reading = read_source(source, reading, Purpose(dtype, schema, labelled))
+    return _model_dataset(table, reading, schema, encoding, dtype, labelled)
+
+
+def arrays_for_model(
+    X: Any, y: Any, schema: Schema, encoding: Encoding, dtype: Any, **options: Any
+) -> Dataset:
+    """As `load_for_model`, for the inputs of `from_arrays`. ``y`` may be None."""
+    table, reading = _given(X, y, checked_reading(options))
+    return _model_dataset(table, reading, schema, encoding, checked_dtype(dtype), y is not None)
+
+
+def _given(X: Any, y: Any, reading: Reading) -> tuple[Table, Reading]:
+    if isinstance(y, str):
+        return table_from_arrays(X, None), replace(reading, label=y)
+    return table_from_arrays(X, y), reading
+
+
+def _new_dataset(table: Table, reading: Reading, dtype: np.dtype) -> Dataset:
+    _check_size(table)
+    if reading.parts is not None and not isinstance(reading.parts, str | int):
+        table = replace(table, parts=as_vector(reading.parts, "parts", len(table.rows)))
+    categorical, any_labels = _categorical(table, reading)
+    keep = [table.names[index] for index in roles.columns_named(table, reading.keep, "--keep")]
+    table, classes, y = _chosen_classes(roles.split_for_building(table, reading), reading)
+    _check_classes(table, classes, any_labels or table.label in categorical)
+    matrix = guessed_matrix(table, reading, categorical & set(table.names), dtype)
+    schema = Schema(matrix.columns, classes, table.label, table.named)
+    encoding = choose_encoding(table.source, matrix.columns, matrix.X)
+    notes = [
+        *describe_columns(matrix.columns, matrix.X),
+        *roles.id_notes(matrix.columns, matrix.X, keep),
+        *_look_alikes("The classes", classes),
+    ]
+    for column in matrix.columns:
+        if column.categories:
+            notes += _look_alikes(f"In {quoted(column.name)}, the categories", column.categories)
+    dataset = _dataset(table.noting(*notes), matrix, y, schema, encoding, reading.conflicts)
+    return _without_empty_classes(dataset) if dataset.dropped_rows else dataset
+
+
+def _model_dataset(
+    table: Table,
+    reading: Reading,
+    schema: Schema,
+    encoding: Encoding,
+    dtype: np.dtype,
+    labelled: bool,
+) -> Dataset:
+    _check_size(table)
+    table = replace(roles.split_for_model(table, reading, schema, labelled), parts=None)
+    if not labelled:
+        matrix = model_matrix(table, reading, schema.columns, encoding, dtype)
+        return _dataset(table, matrix, np.full(len(table.rows), -1), schema, encoding, None)
+    table, labels, y = _chosen_classes(table, reading)
+    matrix = model_matrix(table, reading, schema.columns, encoding, dtype)
+    # Labels that the model lacks stay distinct until the conflicts among them are settled.
+    matcher, known = Matcher(schema.classes), len(schema.classes)
+    found = [matcher.find(label) for label in labels]
+    if foreign := [label for label, index in zip(labels, found, strict=True) if index is None]:
+        table = table.noting(f"The model has no class for {listed(map(quoted, foreign))}.")
+    indices = np.array([known + at if index is None else index for at, index in enumerate(found)])
+    wider = replace(schema, classes=schema.classes + labels)
+    dataset = _dataset(table, matrix, indices[y], wider, encoding, reading.conflicts)
+    if not len(dataset.y):
+        raise InputError(f"--conflicts {reading.conflicts} leaves no rows in {table.source}.")
+    return replace(dataset, y=np.where(dataset.y < known, dataset.y, -1), schema=schema)
+
+
+def _dataset(
+    table: Table,
+    matrix: Matrix,
+    y: np.ndarray,
+    schema: Schema,
+    encoding: Encoding,
+    conflicts: str | None,
+) -> Dataset:
+    size = f"{counted(len(y), 'row')} of {counted(len(matrix.columns), 'column')}"
+    label = f"; the label is {quoted(table.label)}" if table.label else ""
+    dataset = Dataset(
+        matrix.X,
+        y,
+        schema,
+        encoding,
+        table.rows,
+        table.lines,
+        conflicts=conflicts or "keep",
+        parts=_part_names(table),
+        image=table.image,
+        source=table.source,
+        notes=(f"Read {size} from {table.source}{label}.", *table.notes),
+    )
+    return dataset if conflicts is None else settle_conflicts(dataset, conflicts, matrix.unrounded)
+
+
+def _check_size(table: Table) -> None:
+    if not len(table.rows):
+        raise InputError(f"There are no rows in {table.source}.")
+    limits.check_shape(table.source, len(table.rows), len(table.names))
+
+
+def _categorical(table: Table, reading: Reading) -> tuple[set[str], bool]:
+    """The columns that --categorical names, and whether it names labels that are in none."""
+    items = split_lists(reading.categorical, lambda item: table.look_up(item) is not None)
+    labels = ("y", table.label) if table.labels is not None else ()
+    columns = [item for item in items if item not in labels or table.look_up(item) is not None]
+    names = {table.names[table.find(item, "--categorical")] for item in columns}
+    return names, len(columns) < len(items)
+
+
+def _chosen_classes(table: Table, reading: Reading) -> tuple[Table, tuple[Label, ...], np.ndarray]:
+    classes, y = read_labels(table)
+    if not reading.classes:
+        return table, classes, y
+    wanted = split_lists(reading.classes, lambda item: item in map(str, classes))
+    chosen = list(dict.fromkeys(find_class(classes, label) for label in wanted))
+    indices = np.full(len(classes), -1)
+    indices[chosen] = np.arange(len(chosen))
+    keep = indices[y] >= 0
+    if not keep.all():
+        note = f"--classes left out {counted(int((~keep).sum()), 'row')} of other classes."
+        table = table.with_rows(keep).noting(note)
+    return table, tuple(classes[index] for index in chosen), indices[y[keep]]
+
+
+def _check_classes(table: Table, classes: Sequence[Label], any_labels: bool) -> None:
+    where = f"column {quoted(table.label)} of {table.source}" if table.label else table.source
+    if len(classes) < 2:
+        raise InputError(
+            f"There is only one class, {quoted(classes[0])}, in {where}, and a classifier needs "
+            "two or more." + " If that is the wrong column, give --label." * bool(table.label)
+        )
+    if not any_labels and is_continuous(classes, len(table.rows)):
+        raise InputError(
+            f"The labels in {where} look continuous: {len(classes):,} distinct numbers in "
+            f"{len(table.rows):,} rows, such as {listed(classes[:3])}. Name the column of classes "
+            f"with --label, or give --categorical {quoted(table.label or 'y')} if each number "
+            "is a class."
+        )
+    advice = "If the label is another column, give --label."
+    limits.check_limit(table.source, len(classes), limits.MAX_CLASSES, "classes", advice)
+
+
+def _look_alikes(subject: str, values: Iterable[Label]) -> list[str]:
+    """A warning for names that are kept apart, but may be slips for one another."""
+    groups: dict[str, list[Label]] = {}
+    for value in values:
+        key = folded(str(value)).removesuffix(".0").rstrip(".")
+        if len(str(value)) > 1:
+            groups.setdefault(key, []).append(value)
+    alike = [" / ".join(map(quoted, group)) for group in groups.values() if len(group) > 1]
+    return [f"{subject} {listed(alike, 3)} look alike, but count as different."] if alike else []
+
+
+def _part_names(table: Table) -> np.ndarray | None:
+    if table.parts is None:
+        return None
+    try:
+        names, indices = read_labels(replace(table, labels=table.parts, label=None))
+    except InputError as error:
+        raise InputError(str(error).replace("label", "part")) from None
+    return label_array(names)[indices]
+
+
+def _without_empty_classes(dataset: Dataset) -> Dataset:
+    present, y = np.unique(dataset.y, return_inverse=True)
+    if len(present) < 2:
+        raise InputError(
+            f"--conflicts {dataset.conflicts} leaves fewer than two classes in {dataset.source}."
+        )
+    classes = tuple(dataset.schema.classes[index] for index in present)
+    lost = [quoted(label) for label in dataset.schema.classes if label not in classes]
+    notes = (f"No row is left of {listed(lost)}, so the model has no such class.",) * bool(lost)
+    schema = replace(dataset.schema, classes=classes)
+    return replace(dataset, y=y, schema=schema, notes=dataset.notes + notes)

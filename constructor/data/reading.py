@@ -1,0 +1,75 @@
+"""The options that say what to read, and how."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from constructor.errors import InputError
+
+_CHOICES = {
+    "conflicts": ("error", "drop", "majority"),
+    "decimal": ("point", "comma"),
+    "dates": ("day-first", "month-first"),
+    "first_index": (0, 1),
+}
+_SYNONYMS = {
+    "decimal": {".": "point", ",": "comma"},
+    "separator": {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"},
+}
+_LISTS = ("classes", "drop", "keep", "categorical")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The reading options of docs/data.md. None leaves a choice to the data itself.
+
+    ``conflicts`` is None where equal rows may disagree, as in a test set.
+    """
+
+    label: str | int | None = None
+    labels: str | os.PathLike[str] | None = None
+    classes: tuple[Any, ...] = ()
+    drop: tuple[str | int, ...] = ()
+    keep: tuple[str | int, ...] = ()
+    categorical: tuple[str | int, ...] = ()
+    parts: Any = None
+    conflicts: str | None = "error"
+    header: bool | None = None
+    skip_rows: int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    text_encoding: str | None = None
+    sheet: str | int | None = None
+    first_index: int | None = None
+
+
+READING_OPTIONS = frozenset(field.name for field in fields(Reading))
+
+
+def checked_reading(options: dict[str, Any]) -> Reading:
+    """The `Reading` for a caller's keywords, or an error that names the one at fault."""
+    if unknown := sorted(options.keys() - READING_OPTIONS):
+        raise InputError(f"Unknown option {unknown[0]!r}.")
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & _SYNONYMS.keys():
+        given[name] = _SYNONYMS[name].get(given[name], given[name])
+    for name in given.keys() & _LISTS:
+        given[name] = _as_tuple(given[name])
+    if given.get("conflicts") == "keep":
+        given["conflicts"] = None
+    for name, choices in _CHOICES.items():
+        if given.get(name) not in (None, *choices):
+            flag, listed = name.replace("_", "-"), ", ".join(map(str, choices))
+            raise InputError(f"Unknown --{flag} {given[name]!r}. Choose from {listed}.")
+    if len(given.get("separator", ",")) != 1 or given.get("separator") in ('"', "\n", "\r"):
+        raise InputError("--separator takes one character that is no quote, or tab or space.")
+    if given.get("skip_rows", 0) < 0:
+        raise InputError("--skip-rows cannot be negative.")
+    return Reading(**given)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)

@@ -1,0 +1,176 @@
+"""Which columns are features, which is the label, and which are left out."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from constructor.data.dataset import Column, Schema
+from constructor.data.reading import Reading
+from constructor.data.table import LABEL_NAMES, Table, find_name, folded, split_lists
+from constructor.data.wording import counted, listed, quoted
+from constructor.errors import InputError
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row([\W_]?(n[or]|num|number|names?))?"
+    r"|n[or]\.?|#|unnamed: 0|column1)|.*[a-z](Id|ID)"
+)
+_ENOUGH_ROWS = 10  # In fewer rows, distinct values are no sign of anything.
+
+
+def columns_named(table: Table, wanted: Iterable[str | int], option: str) -> list[int]:
+    """The columns that an option lists."""
+    items = split_lists(wanted, lambda item: table.look_up(item) is not None)
+    return [table.find(item, option) for item in items]
+
+
+def split_for_building(table: Table, reading: Reading) -> Table:
+    """The feature columns, with the labels and any parts beside them."""
+    dropped = columns_named(table, reading.drop, "--drop")
+    taken = list(dropped)
+    if dropped:
+        table = table.noting(f"Left out by --drop: {_names(table, dropped)}.")
+    if isinstance(reading.parts, str | int):
+        taken.append(table.find(reading.parts, "--parts"))
+        table = replace(table, parts=table.columns[taken[-1]])
+    if table.labels is None:
+        free = [index for index in range(len(table.names)) if index not in taken]
+        label = _named_label(table, reading, free)
+        if label in taken:
+            raise InputError(f"The label column {_names(table, [label])} is needed as the label.")
+        if free:
+            taken.append(free[-1] if label is None else label)
+            table = _labelled_by(table, taken[-1])
+    elif reading.label is not None:
+        raise InputError(f"--label names a column, but the labels of {table.source} are in none.")
+    if len(set(taken)) == len(table.names):
+        hint = " If its cells were not told apart, give --separator." * (table.lines is not None)
+        raise InputError(f"There is no feature column in {table.source}, beside the label.{hint}")
+    return table.without(taken)
+
+
+def split_for_model(table: Table, reading: Reading, schema: Schema, labelled: bool) -> Table:
+    """The model's columns in the model's order, with the labels beside them if they are needed."""
+    wanted = [column.name for column in schema.columns]
+    items = split_lists(reading.drop, lambda item: table.look_up(item) is not None)
+    gone = {table.look_up(item) for item in items}
+    if isinstance(reading.parts, str | int):
+        gone.add(table.look_up(reading.parts))
+    free = [index for index in range(len(table.names)) if index not in gone]
+    features = _by_name(table, wanted) if _names_count(table, schema) else None
+    spare = free if features is None else sorted(set(free) - set(features))
+    label = None
+    if table.labels is None:
+        label = _model_label(table, reading, schema, spare, len(wanted) * (features is None))
+    spare = [index for index in spare if index != label]
+    if features is None:
+        features = _by_place(table, spare, schema)
+        if schema.named and not isinstance(table.columns, np.ndarray):
+            table = table.noting("The columns have no names, and are taken in the model's order.")
+    elif spare:
+        table = table.noting(f"Not used by the model: {_names(table, spare)}.")
+    if labelled and table.labels is None:
+        if label is None:
+            name = f" {quoted(schema.label)}" if schema.label else ""
+            raise InputError(f"There is no label column{name} in {table.source}. Give --label.")
+        table = _labelled_by(table, label)
+    return table.with_columns(features)
+
+
+def id_notes(columns: Sequence[Column], X: np.ndarray, keep: Iterable[str]) -> list[str]:
+    """A warning for each column that seems only to number or name the rows."""
+    kept = set(keep)
+    return [
+        f"Column {quoted(column.name)} looks like an ID, which says nothing about new rows. "
+        f"--drop {quoted(column.name)} leaves it out; --keep {quoted(column.name)} ends this note."
+        for index, column in enumerate(columns)
+        if len(columns) > 1 and column.name not in kept and _is_id(column, X[:, index])
+    ]
+
+
+def _is_id(column: Column, values: np.ndarray) -> bool:
+    if column.missing or column.kind in ("boolean", "date") or len(values) < 3:
+        return False
+    named = bool(_ID_NAME.fullmatch(column.name))
+    if not named and len(values) < _ENOUGH_ROWS:
+        return False
+    if column.kind == "category":
+        return len(column.categories) == len(values)
+    if values[0] == values[1] or values[0] % 1 or values[1] % 1:
+        return False
+    if not named and values.max() - values.min() != len(values) - 1:
+        return False
+    return not (values % 1).any() and len(np.unique(values)) == len(values)
+
+
+def _names(table: Table, indices: Iterable[int]) -> str:
+    return listed(quoted(table.names[index]) for index in indices)
+
+
+def _labelled_by(table: Table, index: int) -> Table:
+    return replace(table, labels=table.columns[index], label=table.names[index])
+
+
+def _named_label(table: Table, reading: Reading, free: list[int]) -> int | None:
+    if reading.label is not None:
+        return table.find(reading.label, "--label")
+    by_name = {folded(table.names[index]): index for index in reversed(free)}
+    return next((by_name[name] for name in LABEL_NAMES if name in by_name), None)
+
+
+def _model_label(
+    table: Table, reading: Reading, schema: Schema, spare: list[int], features: int
+) -> int | None:
+    """The label among the ``spare`` columns, of which ``features`` are still to be features."""
+    if reading.label is not None:
+        return table.find(reading.label, "--label")
+    named = _named_label(table, reading, spare)
+    if len(spare) <= features:
+        return named if named is not None and folded(table.names[named]) != "y" else None
+    if schema.label is not None and table.named == schema.named:
+        own = find_name(table.names, schema.label)
+        if own in spare:
+            return own
+    return spare[-1] if named is None and len(spare) == features + 1 else named
+
+
+def _names_count(table: Table, schema: Schema) -> bool:
+    """Whether columns go by name. Made-up names do in a table as wide as the model's own was."""
+    if table.named or schema.named:
+        return table.named and schema.named
+    own = {column.name for column in schema.columns}
+    if table.labels is None:
+        if schema.label is None:
+            return False
+        own.add(schema.label)
+    return own <= set(table.names) and table.names[-1] in own
+
+
+def _by_name(table: Table, wanted: list[str]) -> list[int]:
+    exact = {name: index for index, name in enumerate(table.names)}
+    found = [exact[name] if name in exact else find_name(table.names, name) for name in wanted]
+    taken = {exact[name] for name in wanted if name in exact}
+    absent = [
+        name
+        for name, index in zip(wanted, found, strict=True)
+        if name not in exact and (index is None or index in taken or found.count(index) > 1)
+    ]
+    if absent:
+        raise InputError(
+            f"The model needs the column{'s' * (len(absent) > 1)} {listed(map(quoted, absent))}, "
+            f"which {table.source} lacks. It has {listed(map(quoted, table.names), 20)}."
+        )
+    return [index for index in found if index is not None]
+
+
+def _by_place(table: Table, free: list[int], schema: Schema) -> list[int]:
+    if len(free) != len(schema.columns):
+        names = f" ({listed(quoted(column.name) for column in schema.columns)})" * schema.named
+        raise InputError(
+            f"The model takes {counted(len(schema.columns), 'column')}{names}, but "
+            f"{table.source} has {len(free):,}, and they cannot be matched by name."
+            + " --drop leaves columns out."
+            * (len(free) > len(schema.columns))
+        )
+    return free

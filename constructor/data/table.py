@@ -1,0 +1,155 @@
+"""What every reader makes: columns of numbers or of text, to which no meaning is given yet."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from constructor.data.wording import listed, places, quoted
+from constructor.errors import InputError
+
+TEXT = np.dtypes.StringDType()
+LABEL_NAMES = ("label", "class", "target", "y")
+
+_UNSEEN = dict.fromkeys(map(ord, "\0\u200b\ufeff")) | dict.fromkeys(map(ord, "\xa0\u202f"), " ")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length: of numbers (NaN where missing), or of `TEXT` (blank there).
+
+    columns: a tuple, or the transpose of a matrix of numbers, which is then never copied.
+    rows, lines: as in `Dataset`.
+    labels, parts: for a source that keeps them apart from its columns.
+    declared: the names of the columns that the source itself calls categorical.
+    written: whether the labels are text from a file, and not Python values.
+    """
+
+    names: tuple[str, ...]
+    columns: tuple[np.ndarray, ...] | np.ndarray
+    rows: np.ndarray
+    named: bool = False
+    lines: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    label: str | None = None
+    parts: np.ndarray | None = None
+    declared: frozenset[str] = frozenset()
+    written: bool = False
+    image: bool = False
+    source: str = "the data"
+    notes: tuple[str, ...] = ()
+
+    def where(self, indices: Sequence[int] | np.ndarray) -> str:
+        """Where the rows at ``indices`` stand in the source."""
+        chosen = np.asarray(indices, dtype=np.intp)
+        return places(self.rows[chosen], None if self.lines is None else self.lines[chosen])
+
+    def fault(self, row: int, column: int, problem: str) -> InputError:
+        """The error for one cell."""
+        place = f"{self.where([row])}, column {quoted(self.names[column])}"
+        return InputError(f"In {self.source}, {place}: {problem}")
+
+    def noting(self, *notes: str) -> "Table":
+        """The same table, with more to say in the summary."""
+        return replace(self, notes=self.notes + notes)
+
+    def with_rows(self, keep: np.ndarray) -> "Table":
+        """Only the rows that the mask ``keep`` picks."""
+        beside: dict[str, Any] = {
+            name: getattr(self, name)[keep]
+            for name in ("rows", "lines", "labels", "parts")
+            if getattr(self, name) is not None
+        }
+        if isinstance(self.columns, np.ndarray):
+            return replace(self, columns=self.columns.T[keep].T, **beside)
+        return replace(self, columns=tuple(column[keep] for column in self.columns), **beside)
+
+    def with_columns(self, indices: Sequence[int]) -> "Table":
+        """Only the columns at ``indices``, in that order."""
+        if list(indices) == list(range(len(self.names))):
+            return self
+        names = tuple(self.names[index] for index in indices)
+        if isinstance(self.columns, np.ndarray):
+            return replace(self, names=names, columns=self.columns.T.take(indices, axis=1).T)
+        return replace(self, names=names, columns=tuple(self.columns[index] for index in indices))
+
+    def without(self, indices: Iterable[int]) -> "Table":
+        """All columns but those at ``indices``."""
+        gone = set(indices)
+        return self.with_columns([index for index in range(len(self.names)) if index not in gone])
+
+    def look_up(self, wanted: str | int) -> int | None:
+        """The column that a user means by a name, or by a number from 1."""
+        found = find_name(self.names, str(wanted))
+        if found is None and re.fullmatch(r"[0-9]{1,9}", str(wanted)):
+            return int(wanted) - 1 if 1 <= int(wanted) <= len(self.names) else None
+        return found
+
+    def find(self, wanted: str | int, option: str) -> int:
+        """As `look_up`, with an error that names ``option`` if there is no such column."""
+        found = self.look_up(wanted)
+        if found is None:
+            raise InputError(
+                f"{option}: {self.source} has no column {quoted(wanted)}. "
+                f"Its columns are {listed(map(quoted, self.names), 20)}."
+            )
+        return found
+
+
+def made_up_names(count: int) -> tuple[str, ...]:
+    """The names of columns that have none."""
+    return tuple(f"x{number}" for number in range(1, count + 1))
+
+
+def column_names(cells: Sequence[str]) -> tuple[str, ...]:
+    """Distinct names from a header. Blank and repeated ones are told apart by number."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(cells, 1):
+        name = stem = tidy(cell) or f"column{number}"
+        repeat = 0
+        while name in names:
+            repeat += 1
+            name = f"{stem}.{repeat}"
+        names[name] = None
+    return tuple(names)
+
+
+def find_name(names: Sequence[str], wanted: str) -> int | None:
+    """The place of ``wanted``, else of the only name that differs in just case and spacing."""
+    if wanted in names:
+        return names.index(wanted)
+    key = folded(wanted)
+    close = [index for index, name in enumerate(names) if folded(name) == key]
+    return close[0] if len(close) == 1 else None
+
+
+def folded(name: str) -> str:
+    """``name`` without its case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def tidy(text: str) -> str:
+    """``text`` without the differences that nobody can see."""
+    return unicodedata.normalize("NFC", text.translate(_UNSEEN)).replace("\r\n", "\n").strip()
+
+
+def split_lists(items: Iterable[Any], known: Callable[[str], bool]) -> list[Any]:
+    """``items`` with each ``a,b`` split at its commas, unless it is ``known`` as it stands."""
+    split: list[Any] = []
+    for item in items:
+        whole = not isinstance(item, str) or known(item)
+        split += [item] if whole else [piece.strip() for piece in item.split(",")]
+    return split
+
+
+def distinct(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct Python values of a column, and each row's place among them."""
+    if values.dtype.kind in "biuf":
+        unique = np.unique(values)
+        return unique.tolist(), np.searchsorted(unique, values)
+    items = values.tolist()
+    place = {item: index for index, item in enumerate(dict.fromkeys(items))}
+    return list(place), np.fromiter(map(place.__getitem__, items), np.intp, len(items))

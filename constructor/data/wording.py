@@ -1,0 +1,32 @@
+"""The small phrases that messages about data share."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+
+def quoted(value: object) -> str:
+    """``value`` in quotes, cut short, with nothing in it that a terminal would obey."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """``a, b and c``, with a count in the place of all past the first ``most``."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """``1 row``, ``2,000 rows``."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def places(rows: np.ndarray, lines: np.ndarray | None, most: int = 20) -> str:
+    """Where rows stand in their source: by ``lines`` if it has any, else by ``rows``."""
+    plural = "s" * (len(rows) != 1)
+    if lines is None:
+        return f"row{plural} {listed(rows, most)} (from 0)"
+    return f"line{plural} {listed(lines, most)}"
