@@ -17,6 +17,11 @@ Data = Annotated[
     ),
 ]
 
+Dtype = Annotated[
+    Literal["float32", "float64"],
+    typer.Option(help="The type of the model's input and weights."),
+]
+
 ReadingOptions = dict[str, Any]
 """The options that the user gave, as keywords for the functions of `constructor.data.load`."""
 
@@ -48,9 +53,9 @@ _OPTIONS = {
         "These columns hold categories, even if they look like numbers."),
     "parts": _option(str, "--parts", "COLUMN", _CONTENT,
         "The column that names each row's part, for a decomposition of your own."),
-    "conflicts": _option(Literal["error", "drop", "majority"], "--conflicts", "error|drop|majority", _CONTENT,
+    "conflicts": _option(Literal["error", "drop", "majority"], "--conflicts", None, _CONTENT,
         "What to do with equal rows that have different labels. Default: error."),
-    "header": _option(bool, "--header/--no-header", None, _LAYOUT,
+    "header": _option(bool, "--header/--no-header", "", _LAYOUT,
         "Whether the first row holds the names of the columns."),
     "skip_rows": _option(int, "--skip-rows", "N", _LAYOUT,
         "The number of lines above the table."),
