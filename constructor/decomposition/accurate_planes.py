@@ -1,0 +1,107 @@
+"""Layer 1 of the accurate method: planes drawn from the rows, with nothing solved."""
+
+import numpy as np
+
+_SAMPLE = 8192  # Rows from which the planes are drawn and measured.
+_RIVALS = 1024  # Rows among which an anchor looks for its nearest of another class.
+_ANCHORS = 64  # Anchors that share one draw of rivals.
+_DIRECTIONS = 128  # Past this many principal directions, a pair's difference is mostly noise.
+_WHITENING = 0.1  # Each direction is divided by its variance to this power.
+_CUTS = 6  # Thresholds along each column.
+_CUT_WEIGHT = 0.5  # The length of all the cuts' outputs together, against that of the pairs'.
+
+
+def draw_planes(
+    points: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """At most ``count`` planes, as float64 normals and offsets.
+
+    Most lie midway between two nearby rows of different classes, and their values on the rows
+    have deviation 1. Where there are few columns, the others cut one column each, which lets the
+    readout bend a column with a heavy tail.
+    """
+    rows = _sample(y, rng)
+    sample, labels = points[rows].astype(float), y[rows]
+    centre = sample.mean(axis=0)
+    sample -= centre
+    unit = np.abs(sample).max() or 1.0
+    sample /= unit
+
+    narrow = 2 * _CUTS * sample.shape[1] <= count // 2
+    cuts = _column_cuts(sample) if narrow else (sample[:0], np.empty(0))
+    pairs = _pair_planes(sample, labels, count - len(cuts[1]), rng)
+    # A pair's plane keeps less than half of its deviation once the activation has cut it off.
+    weight = 0.4 * _CUT_WEIGHT * np.sqrt(max(len(pairs[1]), 1) / max(len(cuts[1]), 1))
+    normals = np.vstack([pairs[0], weight * cuts[0]]) / unit
+    return normals, np.concatenate([pairs[1], weight * cuts[1]]) - normals @ centre
+
+
+def _sample(y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows at random, and one of each class, however rare."""
+    order = rng.permutation(len(y))
+    return np.union1d(order[:_SAMPLE], order[np.unique(y[order], return_index=True)[1]])
+
+
+def _pair_planes(
+    sample: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    basis = _principal_basis(sample, rng)
+    view = sample @ basis
+    first, second = _near_pairs(view, y, count, rng).T
+    normals = view[first] - view[second]
+    offsets = -np.einsum("ij,ij->i", normals, view[first] + view[second]) / 2
+    values = view[:: 1 + len(view) // 2048] @ normals.T + offsets
+    # Facing away from most rows makes a node local, and so more use to a linear readout.
+    scale = values.std(axis=0) * np.where((values > 0).mean(axis=0) > 0.5, -1, 1)
+    kept = np.abs(scale) > 1e-100
+    return (normals[kept] / scale[kept, None]) @ basis.T, offsets[kept] / scale[kept]
+
+
+def _principal_basis(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The leading directions of centred rows, by subspace iteration, slightly whitened."""
+    basis = np.eye(min(sample.shape[1], _DIRECTIONS))
+    if sample.shape[1] > _DIRECTIONS:
+        basis = sample[rng.permutation(len(sample))[:_DIRECTIONS]].T
+        for _ in range(3):
+            basis = np.linalg.qr(sample.T @ (sample @ basis))[0]
+    view = sample @ basis
+    variance, turn = np.linalg.eigh(view.T @ view)
+    return basis @ turn / (variance / (variance.mean() or 1.0) + 0.05) ** _WHITENING
+
+
+def _near_pairs(
+    view: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Up to ``count`` distinct pairs of rows, each near together and of different classes."""
+    squares = np.einsum("ij,ij->i", view, view)
+    pairs = []
+    for anchors in np.array_split(np.resize(rng.permutation(len(y)), count), 1 + count // _ANCHORS):
+        # On a small set, a full search would give the same few pairs again and again.
+        rivals = rng.integers(len(y), size=min(_RIVALS, 2 + len(y) // 4))
+        distance = squares[rivals] - 2 * view[anchors] @ view[rivals].T
+        distance[y[anchors, None] == y[rivals]] = np.inf
+        found = np.column_stack([anchors, rivals[distance.argmin(axis=1)]])
+        pairs.append(found[y[found[:, 0]] != y[found[:, 1]]])
+    return np.unique(np.sort(np.vstack(pairs), axis=1), axis=0)
+
+
+def _column_cuts(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Planes at quantiles of each column, facing both ways, whose positive parts have deviation 1.
+
+    The ends of a column are left out of its quantiles, as a sparse column is mostly at one end.
+    """
+    columns, slopes, offsets = [], [], []
+    for column, values in enumerate(sample.T):
+        low, high = values.min(), values.max()
+        inner = values[(values > low) & (values < high)]
+        shares = (np.arange(_CUTS) + 0.5) / _CUTS
+        for cut in np.unique(np.quantile(inner, shares)) if len(inner) else [(low + high) / 2]:
+            for sign in (1, -1):
+                deviation = np.maximum(sign * (values - cut), 0).std()
+                if deviation > 1e-100:
+                    columns.append(column)
+                    slopes.append(sign / deviation)
+                    offsets.append(-cut * slopes[-1])
+    normals = np.zeros((len(columns), sample.shape[1]))
+    normals[np.arange(len(columns)), np.array(columns, dtype=int)] = slopes
+    return normals, np.array(offsets)
