@@ -140,7 +140,7 @@ def separate_parts(
             else:
                 failed.append((one, other))
             if one.name and other.name:
-                _check_disjoint(one, other, found, demands.dtype)
+                _check_disjoint(demands, one, other, found)
         pending = [pair for two in failed for pair in _smaller_pairs(points, *two, counts)]
         admit(counts)
     return _gather(roots, solved, parts.n_classes, points.shape[1])
@@ -184,8 +184,11 @@ def _solve(
     return found, found.gap >= _NEARLY_AS_WIDE * closest_pair(points, first, second)[0]
 
 
-def _check_disjoint(one: _Node, other: _Node, found: Plane | Overlap, dtype: np.dtype) -> None:
+def _check_disjoint(demands: _Demands, one: _Node, other: _Node, found: Plane | Overlap) -> None:
     """Refuse two of a user's parts whose hulls meet, or are apart only by the rows' rounding."""
+    dtype = demands.dtype
+    if isinstance(found, Overlap) and (demands.floor or demands.solver != "auto"):
+        found = separate_rows(demands.points, one.rows, other.rows)  # It resolves thinner gaps.
     if isinstance(found, Overlap):
         fault = "meet"
     elif found.reach * float(np.finfo(dtype).eps) > 2:

@@ -64,13 +64,15 @@ def nearest_points(
         width = scores[:cut].min() + scores[cut:].min()
         idle = 0 if square < shortest * (1 - 1e-12) else idle + 1
         shortest = min(shortest, square)
-        if width >= max((1 - tolerance) * square, floor * math.sqrt(square)) or idle > _PATIENCE:
+        converged = width >= max((1 - tolerance) * square, floor * math.sqrt(square))
+        if converged or idle > _PATIENCE:
             break
         checkpoint()
         ranking = scores.copy()
         ranking[corral.rows] = np.inf
         entering = sets.worst(ranking, max(_LEAST_BATCH, len(corral.rows) // 4))
-    return Estimate(corral.segment * unit, scores, corral.rows, corral.weights)
+    widest = bool(converged) and isinstance(unit, float)
+    return Estimate(corral.segment * unit, scores, corral.rows, corral.weights, widest)
 
 
 def _first_corral(sets: Sets, unit: float | np.ndarray, ends: np.ndarray) -> _Corral:

@@ -27,6 +27,7 @@ class Plane:
     That holds in exact arithmetic, and in float64 for any order of summation. ``gap`` is the
     Euclidean distance from u = 0 to u = 1. ``reach`` bounds the sum of the absolute terms of u on
     the two sets. ``support`` has the positions, in A and in B, of the rows that fix the plane.
+    ``widest`` says that no normal gives a gap that is wider by more than the tolerance.
     """
 
     normal: np.ndarray
@@ -34,6 +35,7 @@ class Plane:
     gap: float
     reach: float
     support: Positions
+    widest: bool = False
 
     def rounding(self, dtype: DTypeLike) -> float:
         """About the most by which u can err on the two sets when it is computed in ``dtype``."""
@@ -168,7 +170,8 @@ def _checked_plane(sets: Sets, estimate: Estimate) -> Plane | None:
     offset = -(top + float(direction @ sets.centre)) / width
     in_a = estimate.support < cut
     support = estimate.support[in_a], estimate.support[~in_a] - cut
-    return Plane(direction / width, offset, gap, size / width + abs(offset), support)
+    reach = size / width + abs(offset)
+    return Plane(direction / width, offset, gap, reach, support, estimate.widest)
 
 
 def _overlap(sets: Sets, support: np.ndarray, weights: np.ndarray) -> tuple[Overlap, np.ndarray]:

@@ -90,13 +90,15 @@ class Estimate:
     """A solver's answer, not yet trusted: a direction from A to B, and a point in each hull.
 
     ``scores`` are those of all rows along ``direction``. The two points are the means of the
-    rows ``support`` under ``weights``, which sum to 1 on each side.
+    rows ``support`` under ``weights``, which sum to 1 on each side. ``widest`` says that the
+    direction is known to give the widest Euclidean gap, to within the tolerance.
     """
 
     direction: np.ndarray
     scores: np.ndarray
     support: np.ndarray
     weights: np.ndarray
+    widest: bool = False
 
 
 def length(vector: np.ndarray) -> float:
