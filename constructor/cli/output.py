@@ -5,14 +5,17 @@ Nothing here reads markup, so labels and column names stay text.
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from constructor.errors import InputError
 from constructor.progress import Listener, listening
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
@@ -50,6 +53,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """``1 row``, ``12,665 rows``."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def check_target(path: Path, *others: str | Path | None) -> None:
+    """Refuse, before any long work, a file that cannot be written or is one of ``others``."""
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    folder = Path(os.path.realpath(path)).parent
+    if not path.exists() and not folder.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {folder}.")
+    if not os.access(path if path.exists() else folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: permission denied.")
+    if any(os.path.realpath(other) == os.path.realpath(path) for other in others if other):
+        raise InputError(f"Cannot write {path}: this command uses that file for something else.")
 
 
 @contextmanager

@@ -49,10 +49,3 @@ def cancel_leak(layer: Dense, reader: Dense, slope: float, how: Cancel) -> tuple
         reading = np.hstack([reader.weight, slope * reader.weight]) / (1 - slope**2)
     wider = Dense(np.vstack([layer.weight, weight]), np.concatenate([layer.bias, bias]))
     return wider, Dense(reading, reader.bias)
-
-
-def nodes_with_cancelling(faces: int, cells: int, voted_classes: int, how: Cancel) -> int:
-    """The size of both hidden layers once `cancel_leak` has been through them."""
-    if how == "groups":
-        return faces + min(faces, 2 * cells) + cells + min(cells, 2 * voted_classes)
-    return (faces + cells) * (2 if how == "nodes" else 1)

@@ -12,7 +12,6 @@ from constructor.network.activations import resolve_activation
 from constructor.network.assembly import assemble_layers, scaled_layers
 from constructor.network.delta import Scales
 from constructor.network.layers import ACTIVATIONS
-from constructor.network.leak import nodes_with_cancelling
 
 FUNCTIONS = {
     "relu": lambda x, _: np.maximum(x, 0),
@@ -111,9 +110,6 @@ def test_cancelling_the_leak_gives_the_relu_network_everywhere(cancel, slope, ca
     anywhere = np.random.default_rng(0).normal(0, 3, (500, points.shape[1]))
     np.testing.assert_allclose(forward(layers, anywhere), forward(relu, anywhere), atol=1e-9)
     assert layers[0].activation.alpha == float(np.float32(slope))
-    voted = int(cells.votes.any(axis=0).sum())
-    nodes = len(layers[0].bias) + len(layers[1].bias)
-    assert nodes == nodes_with_cancelling(*cells.hidden, voted, cancel)
 
 
 OWN = {

@@ -1,0 +1,147 @@
+"""``constructor build``: construct, prove and save a network."""
+
+import shlex
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from constructor.cli import build_options as shape
+from constructor.cli import summary
+from constructor.cli.data_options import FOR_A_MODEL, Data, Dtype, ReadingOptions, reads_data
+from constructor.cli.output import Json, Quiet, check_target, note, print_json, progress, say
+from constructor.errors import InputError, NotProvedError
+from constructor.options import Options
+
+if TYPE_CHECKING:
+    from constructor.data.dataset import Dataset
+
+Output = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL.onnx", help="Where to save the network.")
+]
+Report = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", help="Also write a page with pictures."),
+]
+
+
+@reads_data()
+def build(
+    data: Data,
+    output: Output,
+    reading: ReadingOptions,
+    method: shape.Method = "compact",
+    activation: shape.Activation = "relu",
+    slope: shape.Slope = None,
+    solver: shape.Solver = "auto",
+    margin: shape.Margin = None,
+    scale: shape.Scale = "auto",
+    dtype: Dtype = "float32",
+    default_class: shape.DefaultClass = None,
+    max_nodes: shape.MaxNodes = None,
+    jobs: shape.Jobs = None,
+    seed: shape.Seed = 0,
+    report: Report = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Construct a network for labelled rows, prove it and save it.
+
+    Nothing is saved unless the proof holds on every row.
+    """
+    from constructor.api import construct
+    from constructor.data.load import load_dataset
+
+    options = Options(
+        method, activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
+    )
+    _check_savable(options, dtype)
+    check_target(output, data, reading.get("labels"))
+    if report is not None:
+        check_target(report, data, reading.get("labels"), output)
+
+    with progress(quiet):
+        dataset = load_dataset(data, dtype=dtype, **reading)
+    try:
+        with progress(quiet):
+            start = time.perf_counter()
+            network = construct(dataset, options)
+            seconds = time.perf_counter() - start
+            network.save(output)
+            radii = summary.quick_radii(network, dataset, jobs)
+    except NotProvedError as error:
+        _print_failure(dataset, error, as_json)
+        raise
+
+    margin_lines = summary.describe_margin(network, dataset)
+    if report is not None:
+        from constructor.report.build_report import write_build_report
+
+        with progress(quiet):
+            notes = [*network.notes, *margin_lines]
+            write_build_report(report, network, dataset, seconds=seconds, notes=notes)
+    if as_json:
+        result = replace(network.certificate, radii=radii).to_json()
+        result |= {"options": network.options, "notes": [*dataset.notes, *network.notes]}
+        print_json({**result, "seconds": seconds, "output": str(output)})
+        return
+    say("\n".join([*dataset.notes, ""]))
+    say("\n".join(summary.describe_network(network)))
+    say("\n".join([summary.describe_proof(network), *margin_lines, summary.describe_radii(radii)]))
+    say(f"Saved {output}, after {seconds:.2f} s of building and proving.")
+    if report is not None:
+        say(f"Wrote the report {report}.")
+    say(_next_steps(output, data, reading))
+
+
+def _check_savable(options: Options, dtype: str) -> None:
+    """Refuse, before any work, an activation that is not covered or has no kernel in ``dtype``."""
+    import numpy as np
+
+    from constructor.data.encoding import Encoding
+    from constructor.export.onnx_writer import why_not_savable
+    from constructor.network.activations import resolve_activation
+    from constructor.network.layers import Dense, Model
+
+    f = resolve_activation(options.activation, options.slope).nonlinearity
+    node = Dense(np.zeros((1, 1), dtype), np.zeros(1, dtype), f)
+    if reason := why_not_savable(Model(Encoding.plain(1), None, (node,))):
+        raise InputError(reason)
+
+
+def _print_failure(dataset: "Dataset", error: NotProvedError, as_json: bool) -> None:
+    from constructor.mending import ProofFailedError
+
+    note("\n".join([*dataset.notes, "Nothing was saved."]))
+    if not as_json:
+        return
+    result: dict[str, Any] = {
+        "verdict": "not proved",
+        "proved": {"exact": False, dataset.X.dtype.name: False},
+        "rows": len(dataset.y),
+        "classes": dataset.schema.classes,
+        "hidden": None,
+        "dropped_rows": dataset.dropped_rows,
+    }
+    if isinstance(error, ProofFailedError):
+        result = error.certificate.to_json()
+    print_json({**result, "failed_rows": error.rows, "error": str(error), "output": None})
+
+
+def _next_steps(output: Path, data: str, reading: ReadingOptions) -> str:
+    """Commands that run as printed, so verify gets the options that chose the rows."""
+    words = [str(output), "DATA" if data == "-" else data]
+    for name, value in reading.items():
+        flag = "--encoding" if name == "text_encoding" else "--" + name.replace("_", "-")
+        if name == "header":
+            words.append(flag if value else "--no-header")
+        elif name not in FOR_A_MODEL:
+            for item in value if isinstance(value, list | tuple) else [value]:
+                words += [flag, str(item)]
+    return (
+        "\nNext:\n"
+        f"  constructor verify {shlex.join(words)}\n"
+        f"  constructor predict {shlex.quote(str(output))} NEW_DATA"
+    )

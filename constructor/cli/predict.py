@@ -1,0 +1,74 @@
+"""``constructor predict``: the labels that a saved network gives to rows."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from constructor.cli.build_options import Jobs
+from constructor.cli.data_options import FOR_A_MODEL, Data, ReadingOptions, reads_data
+from constructor.cli.output import Json, Quiet, note, print_json, progress
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="A network from build.")]
+WithRadius = Annotated[
+    bool, typer.Option("--radius", help="Add the distance within which each label cannot change.")
+]
+Norm = Annotated[Literal["2", "inf"], typer.Option(help="Euclidean or maximum norm, for --radius.")]
+Units = Annotated[
+    Literal["file", "scaled"] | None,
+    typer.Option(help="The units of --radius. Default: those of the margin, else the file's."),
+]
+
+
+@reads_data(*FOR_A_MODEL, "conflicts")
+def predict(
+    model: ModelFile,
+    data: Data,
+    reading: ReadingOptions,
+    radius: WithRadius = False,
+    norm: Norm = "2",
+    units: Units = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Print a CSV with the predicted label of each row.
+
+    Columns are matched by name. Extra ones, and the label, may be there or not.
+    """
+    from constructor.api import class_indices, load
+    from constructor.data.labels import label_array
+    from constructor.data.load import load_for_model
+    from constructor.data.safe_csv import write_csv
+    from constructor.export.metadata import margin_units
+    from constructor.options import Options
+
+    jobs = Options(jobs=jobs).jobs
+    with progress(quiet):
+        network = load(model)
+        encoding, dtype = network.model.encoding, network.model.dtype
+        labelled = "classes" in reading  # The labels are read only to choose rows by them.
+        rows = load_for_model(
+            data, network.schema, encoding, dtype, labelled=labelled, conflicts="keep", **reading
+        )
+        indices = class_indices(network.model, rows, jobs)
+        columns: dict[str, Any] = {"row": rows.rows.tolist()}
+        if radius:
+            from constructor.proof.radius import certified_radii
+
+            units = units or margin_units(network.options)
+            radii = certified_radii(network.model, rows.X, indices, norm, units, jobs)
+            columns["radius"] = radii.tolist()
+        columns["label"] = label_array(network.classes)[indices].tolist()
+
+    if not network.certificate.proved:
+        note("Warning: This model was changed after its proof. Check it with constructor verify.")
+    if not quiet:
+        note("\n".join(rows.notes))
+        if radius:
+            note(f"The radii are in the {norm}-norm, in {units} units.")
+    if as_json:
+        print_json(columns | ({"norm": norm, "units": units} if radius else {}))
+    else:
+        write_csv(sys.stdout, columns, zip(*columns.values(), strict=True))

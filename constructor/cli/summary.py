@@ -1,0 +1,82 @@
+"""A built network in a few sentences, for someone who has not read the docs."""
+
+from typing import TYPE_CHECKING
+
+from constructor.cli.output import counted
+
+if TYPE_CHECKING:
+    from constructor.api import Network
+    from constructor.data.dataset import Dataset
+    from constructor.proof.certificate import Radii
+
+_UNITS = {"file": "the data's own units", "scaled": "scaled units"}
+_EXCUSED_SHOWN = 10
+_QUICK_RADII = 1e9  # Rows times the work for one, up to which the radii take a second or two.
+_WORK_A_NODE = 100
+
+
+def describe_network(network: "Network") -> list[str]:
+    """The method, the sizes, and anything that the build chose or mended."""
+    options, (first, second) = network.options, network.hidden
+    return [
+        f"Built a {options['activation']} network for {len(network.classes):,} classes by the "
+        f"{options['method']} method, with hidden layers of {first:,} and {second:,} nodes.",
+        *(["Its graph centres and scales the columns itself."] if network.model.scaling else []),
+        *network.notes,
+    ]
+
+
+def describe_proof(network: "Network") -> str:
+    """What the certificate says, and where it ends."""
+    certificate = network.certificate
+    return (
+        f"Proved: all {certificate.rows:,} rows get their own label, in exact arithmetic and in "
+        f"{certificate.dtype} with any order of summation. Unseen rows are not covered."
+    )
+
+
+def describe_margin(network: "Network", dataset: "Dataset") -> list[str]:
+    """The margin that was asked for, and the rows that could not have it."""
+    guarantee = getattr(network.certificate, "guarantee", None)
+    if guarantee is None:
+        return []
+    excused = guarantee.excused_rows
+    lines = [
+        f"Margin: {network.certificate.rows - len(excused):,} rows keep their label within a "
+        f"distance of {guarantee.radius:g}, in {_UNITS[guarantee.units]}."
+    ]
+    if excused:
+        lines.append(f"Too close to another class for that: {counted(len(excused), 'row')}.")
+    for row, radius in zip(excused[:_EXCUSED_SHOWN], guarantee.excused_radii, strict=False):
+        lines.append(f"  {dataset.where(dataset.rows.searchsorted([row]))}: {radius:.3g}")
+    if len(excused) > _EXCUSED_SHOWN:
+        lines.append("  The others are listed by --json, and in the model's certificate.")
+    return lines
+
+
+def quick_radii(network: "Network", dataset: "Dataset", jobs: int | None) -> "Radii | None":
+    """The least and the median certified radius, or None where they would keep the user waiting."""
+    import numpy as np
+
+    from constructor.export.metadata import margin_units
+    from constructor.proof.certificate import Radii
+    from constructor.proof.radius import certified_radii
+
+    weights = sum(np.count_nonzero(layer.weight) for layer in network.model.layers)
+    if len(dataset.y) * (weights + _WORK_A_NODE * sum(network.hidden)) > _QUICK_RADII:
+        return None
+    units = margin_units(network.options)
+    radii = certified_radii(network.model, dataset.X, dataset.y, units=units, jobs=jobs)
+    return Radii("2", units, float(radii.min()), float(np.median(radii)))
+
+
+def describe_radii(radii: "Radii | None") -> str:
+    """How far a row can move and keep its label, or how to find out."""
+    if radii is None:
+        return "Certified radius: left out, as it takes a while here. constructor verify gives it."
+    if radii.least == float("inf"):
+        return "Certified radius: none, as the table has no number that could move."
+    return (
+        f"Certified radius, within which a row keeps its label: least {radii.least:.3g}, median "
+        f"{radii.median:.3g} (Euclidean, in {_UNITS[radii.units]})."
+    )
