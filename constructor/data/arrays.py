@@ -12,11 +12,11 @@ import numpy as np
 
 from constructor.data import limits
 from constructor.data.numbers import BOOLEANS, number_text
-from constructor.data.table import TEXT, Table, column_names, made_up_names
+from constructor.data.table import IN_MEMORY, TEXT, Table, column_names, made_up_names
 from constructor.errors import InputError
 
 
-def table_from_arrays(X: Any, y: Any, source: str = "the data") -> Table:
+def table_from_arrays(X: Any, y: Any, source: str = IN_MEMORY) -> Table:
     """The table for rows ``X`` and labels ``y``, or None. A matrix of numbers is not copied."""
     table = _features(X, source)
     if y is None:
@@ -29,7 +29,7 @@ def table_from_arrays(X: Any, y: Any, source: str = "the data") -> Table:
 def as_vector(values: Any, what: str, count: int) -> np.ndarray:
     """One value for each of ``count`` rows, each of its own type."""
     if hasattr(values, "isna") and np.asarray(values.isna()).any():
-        vector = np.where(values.isna(), None, values.to_numpy(dtype=object))
+        vector = _with_none(values.to_numpy(dtype=object), np.asarray(values.isna()))
     elif hasattr(values, "iloc"):
         vector = values.to_numpy()
     else:
@@ -51,6 +51,15 @@ def table_from_columns(names: Sequence[Any], columns: Iterable[np.ndarray], sour
     named = any(isinstance(name, str) for name in names)
     titles = column_names([str(name) for name in names]) if named else made_up_names(len(names))
     return Table(titles, values, np.arange(len(values[0]) if values else 0), named, source=source)
+
+
+def without_torch(values: Any) -> Any:
+    """A tensor as an array, and anything else as it is."""
+    torch = sys.modules.get("torch")  # There can be no tensor unless the caller imported torch.
+    if torch is None or not isinstance(values, torch.Tensor):
+        return values
+    tensor = values.detach().cpu().to_dense()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 def cell_text(value: Any) -> str:
@@ -115,16 +124,12 @@ def _series_values(series: Any) -> np.ndarray:
 
 
 def _as_array(values: Any, source: str) -> np.ndarray:
-    # An object can be a tensor only if its caller has imported torch.
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(values, torch.Tensor):
-        tensor = values.detach().cpu().to_dense()
-        return np.asarray((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy())
+    values = without_torch(values)
     if hasattr(values, "toarray"):
         limits.check_shape(source, values.shape[0], math.prod(values.shape[1:]))
         return np.asarray(values.toarray())
     if isinstance(values, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+        return _with_none(values.data, np.ma.getmaskarray(values))
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -132,6 +137,10 @@ def _as_array(values: Any, source: str) -> np.ndarray:
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         return np.asarray(values, dtype=object)  # numpy would turn the numbers beside text to text
     return array
+
+
+def _with_none(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    return np.where(missing, np.array(None), values)
 
 
 def _column(values: np.ndarray) -> np.ndarray:

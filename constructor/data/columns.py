@@ -72,7 +72,7 @@ class Cells:
         if self._values.dtype.kind != "T" or self._plain is not None:
             return self._as_categories() if declared else Column(name)
         cells = _sample(self._values) or [text for text in self._texts if not is_missing(text)]
-        if not declared and (not cells or _mostly(is_number, cells)):
+        if not declared and (not cells or _mostly_numbers(cells)):
             return Column(name)
         if all(text.lower() in BOOLEANS or is_missing(text) for text in self._texts):
             return Column(name, "boolean", BOOLEANS)
@@ -82,10 +82,13 @@ class Cells:
             self._refuse_units(cells)
         return self._as_categories()
 
-    def read(self, column: Column, advice: str = "") -> np.ndarray:
-        """The cells as ``column`` takes them, in float64: numbers, days or codes, or NaN."""
+    def read(self, column: Column, advice: str = "", strict: bool = True) -> np.ndarray:
+        """The cells as ``column`` takes them, in float64: numbers, days or codes, or NaN.
+
+        Unless ``strict``, a category that ``column`` lacks gets the code -1.
+        """
         if column.kind == "category":
-            return self._codes(column.categories)
+            return self._codes(column.categories, strict)
         if self._values.dtype.kind != "T":
             if column.kind == "date" and not np.isnan(self._values).all():
                 raise self._table.fault(0, self.index, "the model takes a date, not a number.")
@@ -148,17 +151,24 @@ class Cells:
         categories = set(self._texts) - (gaps if len(gaps) == 1 else {""})
         return Column(name, "category" if categories else "number", tuple(in_order(categories)))
 
-    def _codes(self, categories: Sequence[str]) -> np.ndarray:
-        known = listed(map(quoted, categories))
-        return self._each(
-            Matcher(categories).find, f"is not a category of the model, which knows {known}."
-        )
+    def _codes(self, categories: Sequence[str], strict: bool) -> np.ndarray:
+        matcher, known = Matcher(categories), listed(map(quoted, categories))
+
+        def code(text: str) -> int | None:
+            found = matcher.find(text)
+            return -1 if found is None and not strict and not is_missing(text) else found
+
+        return self._each(code, f"is not a category of the model, which knows {known}.")
 
     def _numbers(self, advice: str) -> np.ndarray:
         decimal = self.habits.reading.decimal
         if self._plain is not None and decimal != "comma" and not self._may_be_thousands():
             return self._plain
         decimal = decimal or self._decimal()
+        if decimal == "comma" and not (np.strings.find(self._values, ".") >= 0).any():
+            numbers = plain_numbers(np.strings.replace(self._values, ",", "."))
+            if numbers is not None:
+                return numbers
         mark = " with a decimal comma" if decimal == "comma" else ""
         return self._each(
             lambda text: parse_number(text, decimal), f"is not a number{mark}.{advice}"
@@ -174,7 +184,7 @@ class Cells:
         )
 
     def _decimal(self) -> str:
-        votes = decimal_votes(self._texts[:_SAMPLE])
+        votes = decimal_votes(_sample(self._values))
         votes = votes if any(votes.values()) else decimal_votes(self._texts)
         if any(votes.values()):
             return max(votes, key=votes.__getitem__)
@@ -234,6 +244,12 @@ def _sample(column: np.ndarray) -> list[str]:
 
 def _mostly(test: Callable[[str], bool], cells: list[str]) -> bool:
     return bool(cells) and 2 * sum(map(test, cells)) >= len(cells)
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    """By rows, or by distinct values, as where most rows hold a dash for nothing."""
+    values = list(set(cells))
+    return _mostly(is_number, cells) or (len(values) > 4 and _mostly(is_number, values))
 
 
 def _shown_order(texts: list[str]) -> str | None:

@@ -44,7 +44,12 @@ def guessed_matrix(
 
 
 def model_matrix(
-    table: Table, reading: Reading, columns: Sequence[Column], encoding: Encoding, dtype: np.dtype
+    table: Table,
+    reading: Reading,
+    columns: Sequence[Column],
+    encoding: Encoding,
+    dtype: np.dtype,
+    stand_ins: np.ndarray | None = None,
 ) -> Matrix:
     """The matrix for an existing model, all of whose values the model has a meaning for.
 
@@ -58,9 +63,11 @@ def model_matrix(
         values = np.empty((len(columns), len(table.rows)))
     habits = Habits(table, reading)
     for index in unread:
-        values[index] = Cells(habits, index).read(columns[index])
+        values[index] = Cells(habits, index).read(columns[index], strict=stand_ins is None)
     X, gaps = _rounded(table, values.T, dtype)
-    if gaps.any() or encoding.codes.any():
+    if stand_ins is not None:
+        X = np.where(encoding.known(X), X, stand_ins)
+    elif gaps.any() or encoding.codes.any():
         _refuse_unknown(table, X, encoding)
     return Matrix(tuple(columns), X, _rows_of(values.T))
 
@@ -90,6 +97,17 @@ def choose_encoding(source: str, columns: Sequence[Column], X: np.ndarray) -> En
         np.array([len(column.categories) for column in columns], np.int64),
         np.array([column.missing for column in columns]),
     )
+
+
+def typical_row(columns: Sequence[Column], X: np.ndarray) -> np.ndarray:
+    """Each column's median, or its most frequent category."""
+    typical = [
+        np.bincount(values[values >= 0].astype(np.intp), minlength=1).argmax()
+        if column.categories
+        else _lower_median(values)
+        for column, values in zip(columns, X.T, strict=True)
+    ]
+    return np.array(typical, dtype=X.dtype)
 
 
 def describe_columns(columns: Sequence[Column], X: np.ndarray) -> list[str]:

@@ -67,11 +67,23 @@ def load_for_model(
 
 
 def arrays_for_model(
-    X: Any, y: Any, schema: Schema, encoding: Encoding, dtype: Any, **options: Any
+    X: Any,
+    y: Any,
+    schema: Schema,
+    encoding: Encoding,
+    dtype: Any,
+    *,
+    stand_ins: np.ndarray | None = None,
+    **options: Any,
 ) -> Dataset:
-    """As `load_for_model`, for the inputs of `from_arrays`. ``y`` may be None."""
+    """As `load_for_model`, for the inputs of `from_arrays`. ``y`` may be None.
+
+    ``stand_ins`` has, for each column, a value to replace those that the model has no meaning for.
+    """
     table, reading = _given(X, y, checked_reading(options))
-    return _model_dataset(table, reading, schema, encoding, checked_dtype(dtype), y is not None)
+    return _model_dataset(
+        table, reading, schema, encoding, checked_dtype(dtype), y is not None, stand_ins
+    )
 
 
 def _given(X: Any, y: Any, reading: Reading) -> tuple[Table, Reading]:
@@ -110,14 +122,15 @@ def _model_dataset(
     encoding: Encoding,
     dtype: np.dtype,
     labelled: bool,
+    stand_ins: np.ndarray | None = None,
 ) -> Dataset:
     _check_size(table)
     table = replace(roles.split_for_model(table, reading, schema, labelled), parts=None)
     if not labelled:
-        matrix = model_matrix(table, reading, schema.columns, encoding, dtype)
+        matrix = model_matrix(table, reading, schema.columns, encoding, dtype, stand_ins)
         return _dataset(table, matrix, np.full(len(table.rows), -1), schema, encoding, None)
     table, labels, y = _chosen_classes(table, reading)
-    matrix = model_matrix(table, reading, schema.columns, encoding, dtype)
+    matrix = model_matrix(table, reading, schema.columns, encoding, dtype, stand_ins)
     # Labels that the model lacks stay distinct until the conflicts among them are settled.
     matcher, known = Matcher(schema.classes), len(schema.classes)
     found = [matcher.find(label) for label in labels]

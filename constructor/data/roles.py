@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from constructor.data.dataset import Column, Schema
+from constructor.data.labels import Matcher
 from constructor.data.reading import Reading
-from constructor.data.table import LABEL_NAMES, Table, find_name, folded, split_lists
+from constructor.data.table import IN_MEMORY, LABEL_NAMES, Table, find_name, folded, split_lists
 from constructor.data.wording import counted, listed, quoted
 from constructor.errors import InputError
 
@@ -63,11 +64,14 @@ def split_for_model(table: Table, reading: Reading, schema: Schema, labelled: bo
     label = None
     if table.labels is None:
         label = _model_label(table, reading, schema, spare, len(wanted) * (features is None))
+    if features is None and label is not None and not labelled and reading.label is None:
+        # Taking the wrong column for an unneeded label would shift the features unnoticed.
+        label = label if _could_be_label(table, label, schema) else None
     spare = [index for index in spare if index != label]
     if features is None:
         features = _by_place(table, spare, schema)
-        if schema.named and not isinstance(table.columns, np.ndarray):
-            table = table.noting("The columns have no names, and are taken in the model's order.")
+        if table.named != schema.named and table.lines is not None:
+            table = table.noting("Columns are matched to the model's by their order, not by name.")
     elif spare:
         table = table.noting(f"Not used by the model: {_names(table, spare)}.")
     if labelled and table.labels is None:
@@ -135,6 +139,17 @@ def _model_label(
     return spare[-1] if named is None and len(spare) == features + 1 else named
 
 
+def _could_be_label(table: Table, index: int, schema: Schema) -> bool:
+    """Whether a column is called a label, or is in a file and holds little but classes."""
+    if table.named and folded(table.names[index]) in LABEL_NAMES:
+        return True
+    if table.source == IN_MEMORY:
+        return False
+    matcher, cells = Matcher(schema.classes), table.columns[index][:1000].tolist()
+    fitting = sum(cell in ("", "?") or matcher.find(cell) is not None for cell in cells)
+    return 10 * fitting >= 9 * len(cells)
+
+
 def _names_count(table: Table, schema: Schema) -> bool:
     """Whether columns go by name. Made-up names do in a table as wide as the model's own was."""
     if table.named or schema.named:
@@ -170,7 +185,10 @@ def _by_place(table: Table, free: list[int], schema: Schema) -> list[int]:
         raise InputError(
             f"The model takes {counted(len(schema.columns), 'column')}{names}, but "
             f"{table.source} has {len(free):,}, and they cannot be matched by name."
-            + " --drop leaves columns out."
+            + " --label names its label, and --drop leaves columns out."
             * (len(free) > len(schema.columns))
         )
+    places = {table.names[index]: index for index in free}
+    if table.named and all(column.name in places for column in schema.columns):
+        return [places[column.name] for column in schema.columns]
     return free

@@ -16,6 +16,7 @@ from constructor.errors import InputError
 
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\0": lzma}
 _CHUNK = 2**24
+_LARGE = 16 * _CHUNK
 
 
 @contextmanager
@@ -52,6 +53,11 @@ def read_all(stream: IO[bytes], source: str) -> bytes:
     while chunk := stream.read(_CHUNK):
         content.write(chunk)
         limits.check_limit(source, content.tell(), limits.MAX_BYTES, "bytes or more")
+        if content.tell() == _LARGE and stream.seekable():
+            # Seeking unpacks without keeping, so a small file that swells cannot fill the memory.
+            end = stream.seek(limits.MAX_BYTES) + len(stream.read(1))
+            limits.check_limit(source, end, limits.MAX_BYTES, "bytes or more")
+            stream.seek(_LARGE)
     return content.getvalue()
 
 

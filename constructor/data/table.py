@@ -12,6 +12,7 @@ from constructor.data.wording import listed, places, quoted
 from constructor.errors import InputError
 
 TEXT = np.dtypes.StringDType()
+IN_MEMORY = "the data"
 LABEL_NAMES = ("label", "class", "target", "y")
 
 _UNSEEN = dict.fromkeys(map(ord, "\0\u200b\ufeff")) | dict.fromkeys(map(ord, "\xa0\u202f"), " ")
@@ -39,7 +40,7 @@ class Table:
     declared: frozenset[str] = frozenset()
     written: bool = False
     image: bool = False
-    source: str = "the data"
+    source: str = IN_MEMORY
     notes: tuple[str, ...] = ()
 
     def where(self, indices: Sequence[int] | np.ndarray) -> str:

@@ -98,7 +98,7 @@ def _row(content: str, attributes: list[_Attribute]) -> list[str]:
     content = _WEIGHT.sub("", content)  # Every row has to be right, whatever its weight.
     if content.startswith("{") and content.endswith("}"):
         row = [attribute.zero for attribute in attributes]
-        for entry in filter(None, _split(content[1:-1])):
+        for entry in filter(None, _split(content[1:-1] + ",")):
             match = _ENTRY.fullmatch(entry)
             if match is None or int(match[1]) >= len(row):
                 raise ValueError(f"{quoted(entry)} is not an attribute's index and a value")
@@ -130,7 +130,7 @@ def _cell(value: str, attribute: _Attribute) -> str:
 
 def _split(content: str) -> list[str]:
     if "'" not in content and '"' not in content:
-        return [value.strip() for value in content.split("," if "," in content else "\t")]
+        return [value.strip() for value in content.split("," if "," in content else None)] or [""]
     values, position = [], 0
     while match := _VALUE.match(content, position):
         values.append(match[1].strip())

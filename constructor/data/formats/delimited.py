@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from constructor.data import limits
 from constructor.data.dataset import Schema
 from constructor.data.formats.grid import Row, table_from_rows
 from constructor.data.numbers import is_number
@@ -18,6 +19,7 @@ _SEPARATORS = ("\t", ";", "|", ",")  # In a tie the comma loses, as it may be a 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _HINT = re.compile(r'"?sep=(.)"?\s*')
 _SAMPLE = 200
+_SAMPLE_CHARACTERS = 2**22
 
 
 def read_delimited(text: str, source: str, reading: Reading, schema: Schema | None) -> Table:
@@ -26,6 +28,8 @@ def read_delimited(text: str, source: str, reading: Reading, schema: Schema | No
     hint = _HINT.fullmatch(next(lines_of(text), ""))
     skip = max(skip, bool(hint))
     separator = reading.separator or (hint[1] if hint else _separator(text, source, skip))
+    if separator != " ":
+        limits.check_limit(source, text.count(separator), limits.MAX_TEXT_CELLS, "cells or more")
     return table_from_rows(_rows(text, source, separator, skip), source, reading, schema)
 
 
@@ -35,7 +39,7 @@ def lines_of(text: str) -> Iterator[str]:
 
 
 def _rows(text: str, source: str, separator: str, skip: int) -> Iterator[Row]:
-    lines = islice(lines_of(text), skip, None)
+    lines: Iterator[str] = islice(lines_of(text), skip, None)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     elif '"' in text:
@@ -58,7 +62,7 @@ def _rows(text: str, source: str, separator: str, skip: int) -> Iterator[Row]:
 
 def _separator(text: str, source: str, skip: int) -> str:
     """The separator that gives the most rows of one width."""
-    start = "".join(islice(lines_of(text), skip, skip + _SAMPLE))
+    start = "".join(islice(lines_of(text), skip, skip + _SAMPLE))[:_SAMPLE_CHARACTERS]
     samples = {separator: _sample(start, separator) for separator in (*_SEPARATORS, " ")}
     fits = {separator: _fit(rows) for separator, rows in samples.items()}
     best = max(_SEPARATORS, key=fits.__getitem__)

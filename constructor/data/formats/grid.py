@@ -10,7 +10,7 @@ import numpy as np
 from constructor.data import limits
 from constructor.data.dataset import Schema
 from constructor.data.formats.header import has_header, title_rows
-from constructor.data.numbers import parse_number
+from constructor.data.numbers import is_number, parse_number
 from constructor.data.reading import Reading
 from constructor.data.table import TEXT, Table, column_names, made_up_names
 from constructor.data.wording import counted, listed, quoted
@@ -32,14 +32,14 @@ def table_from_rows(
 
     ``ragged`` is for sheets, where a row may end early without being cut short.
     """
-    filled = (row for row in rows if "".join(row[1]).strip() and not _is_fence(row[1]))
+    empty: list[int] = []
+    filled = _filled_rows(rows, empty)
     start = [(line, [cell.strip() for cell in cells]) for line, cells in islice(filled, _SAMPLE)]
     if not start:
         raise InputError(f"There are no rows in {source}.")
     notes = []
     if reading.skip_rows is None and (titles := title_rows([cells for _, cells in start], schema)):
-        lines = listed(line for line, _ in start[:titles])
-        notes.append(f"Left out above the table: line{'s' * (titles > 1)} {lines}.")
+        notes.append(f"Left out above the table: {_lines([line for line, _ in start[:titles]])}.")
         start = start[titles:]
     header = reading.header
     if header is None:
@@ -52,10 +52,15 @@ def table_from_rows(
     width = max(widths) if ragged else len(names) or widths.most_common(1)[0][0]
     needed = 0 if ragged else _used_width(names) or max(_used_width(c) for _, c in start)
     cells, numbers = _gather(chain(start[header:], filled), width, min(needed, width), source)
-    if _ends_in_totals(cells):
-        notes.append(f"Left out line {numbers[-1]}, which holds totals.")
-        cells, numbers = cells[:-1], numbers[:-1]
     names = names + [""] * (width - len(names))
+    if gaps := [line for line in empty if len(numbers) and numbers[0] < line < numbers[-1]]:
+        notes.append(f"Left out as empty: {_lines(gaps)}.")
+    if header and (again := _repeats_of(names, cells)):
+        notes.append(f"Left out as the header again: {_lines(numbers[again].tolist())}.")
+        cells, numbers = np.delete(cells, again, axis=0), np.delete(numbers, again)
+    if _ends_in_totals(cells):
+        notes.append(f"Left out as totals: line {numbers[-1]}.")
+        cells, numbers = cells[:-1], numbers[:-1]
     used = _used_columns(cells, names, header, schema)
     kept = [names[index] for index in used]
     if header and kept:
@@ -72,8 +77,26 @@ def table_from_rows(
     )
 
 
-def _is_fence(cells: list[str]) -> bool:
-    return len(cells) == 1 and cells[0].startswith("```")
+def _filled_rows(rows: Iterable[Row], empty: list[int]) -> Iterator[Row]:
+    """The rows that hold something other than a Markdown fence. ``empty`` gets the other lines."""
+    for row in rows:
+        content = "".join(row[1]).strip()
+        if content and not (len(row[1]) == 1 and content.startswith("```")):
+            yield row
+        else:
+            empty.append(row[0])
+
+
+def _lines(lines: list[int]) -> str:
+    return f"line{'s' * (len(lines) > 1)} {listed(lines)}"
+
+
+def _repeats_of(names: list[str], cells: np.ndarray) -> list[int]:
+    """Rows that are the header once more, as where files were joined end to end."""
+    if len(names) < 2 or any(map(is_number, names)):
+        return []
+    candidates = np.flatnonzero(cells[:, -1] == names[-1]).tolist()
+    return [row for row in candidates if cells[row].tolist() == names]
 
 
 def _used_width(cells: list[str]) -> int:
@@ -100,7 +123,7 @@ def _gather(
     limits.check_shape(source, 1, width)
     for line, cells in rows:
         if len(cells) != width:
-            if len(cells) < needed and cells[0].startswith("#"):
+            if len(cells) < needed and re.match(r"#+( |$)", cells[0]):
                 continue
             cells = _fitted(cells, width, needed, f"In {source}, line {line}")
         block += cells

@@ -30,6 +30,8 @@ def title_rows(rows: list[list[str]], schema: Schema | None) -> int:
         fuller = _filled(rows[index]) > max(map(_filled, rows[start:index]))
         if fuller and _only_names(rows[index], rows[index + 1 :]):
             return index
+    if _heads_words(rows[start:]):
+        return start + 1
     return start
 
 
@@ -114,6 +116,17 @@ def _only_names(cells: list[str], body: list[list[str]]) -> bool:
     columns = zip(cells, zip_longest(*body[:_BODY], fillvalue=""), strict=False)
     return not any(map(_is_value, cells)) and any(
         not is_missing(cell) and _holds_values(below) for cell, below in columns
+    )
+
+
+def _heads_words(rows: list[list[str]]) -> bool:
+    """Whether a half-empty row stands above the names of columns in which words repeat."""
+    if len(rows) < 4 or "" not in rows[0] or "" in rows[1] or any(map(_is_value, rows[1])):
+        return False
+    columns = list(zip_longest(*rows[2:], fillvalue=""))
+    return all(
+        name not in below and len(set(below)) < len(below)
+        for name, below in zip(rows[1], columns, strict=False)
     )
 
 

@@ -20,15 +20,13 @@ _SAMPLE = 100
 
 
 def is_libsvm(text: str) -> bool:
-    """Whether the first row with more than a label is made of index:value pairs."""
-    for _, words in islice(_rows(text), _SAMPLE):
-        if re.search("[,;|]", words[0]):
-            return False
-        if len(words) > 1:
-            return _is_pair(words[1]) and (len(words) == 2 or any(map(_is_pair, words[2:])))
-        if _is_pair(words[0]) and not re.fullmatch(r"\d\d?:\d\d", words[0]):
-            return True
-    return False
+    """Whether most of the first rows that are more than a label go on with index:value pairs."""
+    rows = [words for _, words in islice(_rows(text), _SAMPLE) if len(words) > 1 or ":" in words[0]]
+    fitting = sum(
+        not re.search("[,;|]", words[0]) and all(map(_is_pair, words[1:3] or words))
+        for words in rows
+    )
+    return 2 * fitting >= len(rows) > 0 and any(map(_is_pair, rows[0]))
 
 
 def read_libsvm(text: str, source: str, first: int | None, schema: Schema | None) -> Table:

@@ -14,7 +14,7 @@ from constructor.errors import InputError
 
 
 def read_parquet(content: bytes, source: str) -> Table:
-    """The table in a Parquet file, without the nameless index that pandas may have added."""
+    """The table in a Parquet file."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -22,13 +22,7 @@ def read_parquet(content: bytes, source: str) -> Table:
         file = pq.ParquetFile(pa.BufferReader(content))
         limits.check_shape(source, file.metadata.num_rows, file.metadata.num_columns)
         stored = file.read()
-        stored = stored.select(
-            [
-                at
-                for at, name in enumerate(stored.column_names)
-                if not name.startswith("__index_level_")
-            ]
-        )
+        stored = stored.select(_column_order(stored))
         for field in stored.schema:
             if pa.types.is_nested(field.type):
                 raise InputError(
@@ -39,6 +33,14 @@ def read_parquet(content: bytes, source: str) -> Table:
     kinds = zip(table.names, stored.schema.types, strict=True)
     declared = frozenset(name for name, kind in kinds if pa.types.is_dictionary(kind))
     return replace(table, declared=declared, written=True)
+
+
+def _column_order(stored: Any) -> list[int]:
+    """pandas stores its index last, where it would pass for the label. A nameless one is no data."""
+    index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
+    names = stored.column_names
+    kept = [at for at, name in enumerate(names) if not name.startswith("__index_level_")]
+    return sorted(kept, key=lambda at: names[at] not in index)
 
 
 def _values(column: Any) -> np.ndarray:
