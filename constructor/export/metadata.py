@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from constructor.data.dataset import Column, Label, Schema
 from constructor.data.encoding import Encoding, Feature
 from constructor.errors import InputError
-from constructor.proof.certificate import Certificate
+from constructor.proof.certificate import Certificate, Guarantee
 
 METADATA_KEY = "constructor"
 FORMAT = 1
@@ -135,7 +136,17 @@ def _certificate(entry: Any) -> Certificate:
         hidden=_items(entry, "hidden", int),
         dropped_rows=_items(entry, "dropped_rows", int),
         conflicts=_take(entry, "conflicts", str),
+        guarantee=_guarantee(entry["guarantee"]) if "guarantee" in entry else None,
     )
+
+
+def _guarantee(entry: Any) -> Guarantee:
+    radius, units = _take(entry, "radius", float, int), _take(entry, "units", str)
+    rows, radii = _items(entry, "excused_rows", int), _items(entry, "excused_radii", float, int)
+    usable = all(0 <= r <= sys.float_info.max for r in (radius, *radii))
+    if not usable or len(rows) != len(radii) or units not in ("file", "scaled"):
+        raise _damaged("guarantee")
+    return Guarantee(radius, units, rows, radii, _items(entry, "short_rows", int))
 
 
 def _take(entry: Any, key: str, *types: type) -> Any:

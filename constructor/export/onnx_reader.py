@@ -99,7 +99,7 @@ def read_own(content: bytes) -> tuple[Model, Metadata]:
     metadata, stored = reading.metadata, reading.metadata.certificate
     unchanged = stored.weights_sha256 == hash_weights(reading.model)
     if not unchanged or stored.classes != metadata.schema.classes:
-        void = replace(stored, exact=False, floating=False, margin=None)
+        void = replace(stored, exact=False, floating=False, margin=None, guarantee=None)
         metadata = replace(metadata, certificate=void)
     return reading.model, metadata
 

@@ -1,4 +1,7 @@
-"""A model to a torch module, and a plain torch classifier to a model."""
+"""A model to a torch module."""
+
+import io
+import warnings
 
 import numpy as np
 import torch
@@ -80,11 +83,21 @@ def to_torch(model: Model) -> nn.Sequential:
     return nn.Sequential(*steps).eval()
 
 
-def from_torch(module: nn.Module) -> Model:
-    """The model that ``module`` computes. One that is not a plain dense classifier is refused."""
-    from constructor.export.torch_reader import read_module
-
-    return read_module(module)
+def torch_file(model: Model, script: bool) -> bytes:
+    """A file that torch runs alone: TorchScript, or else a `torch.export` program."""
+    module = to_torch(model).requires_grad_(False)
+    example = (torch.from_numpy(np.zeros((2, model.columns), model.dtype)),)
+    content = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch deprecates TorchScript, which users still need.
+        if script:
+            torch.jit.save(torch.jit.trace(module, example), content)
+        else:
+            any_batch = ({0: torch.export.Dim("N")},)
+            torch.export.save(
+                torch.export.export(module, example, dynamic_shapes=any_batch), content
+            )
+    return content.getvalue()
 
 
 def _linear(layer: Dense) -> nn.Linear:

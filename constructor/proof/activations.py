@@ -32,9 +32,11 @@ def activate(activation: Nonlinearity | None, values: np.ndarray) -> np.ndarray:
     raise ValueError(f"Unknown activation {activation.name!r}.")
 
 
-def activation_error(activation: Nonlinearity, results: np.ndarray, unit: float) -> np.ndarray:
+def activation_error(
+    activation: Nonlinearity | None, results: np.ndarray, unit: float
+) -> np.ndarray:
     """How far a runtime with the rounding unit ``unit`` may be from the true ``results``."""
-    if activation.name == "relu":
+    if activation is None or activation.name == "relu":
         return np.zeros_like(results)
     if activation.name == "leaky_relu":
         return unit * np.abs(results)

@@ -28,6 +28,21 @@ class Radii:
 
 
 @dataclass(frozen=True)
+class Guarantee:
+    """The margin of a build: each row keeps its label within the Euclidean ``radius``.
+
+    ``excused_rows`` lie too close to another class for that, and have ``excused_radii`` instead.
+    ``short_rows`` are those at which `verify` could not confirm what a file states.
+    """
+
+    radius: float
+    units: str
+    excused_rows: tuple[int, ...] = ()
+    excused_radii: tuple[float, ...] = ()
+    short_rows: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class Certificate:
     """The outcome of a proof. It is true, as a condition, only if both claims hold.
 
@@ -56,12 +71,13 @@ class Certificate:
     evaluated_only: bool = False
     dropped_rows: tuple[int, ...] = ()
     conflicts: str = "error"
+    guarantee: Guarantee | None = None
     radii: Radii | None = None
 
     @property
     def proved(self) -> bool:
-        """Whether both claims hold on every row."""
-        return self.exact and self.floating
+        """Whether both claims hold on every row, and so does the margin if one is stated."""
+        return self.exact and self.floating and not (self.guarantee and self.guarantee.short_rows)
 
     @property
     def claims(self) -> dict[str, bool]:
@@ -81,6 +97,8 @@ class Certificate:
     def __str__(self) -> str:
         if self.proved:
             return f"proved on all {self.rows:,} rows, in real arithmetic and in {self.dtype}"
+        if self.exact and self.floating:
+            return "not proved: every row is right, but the stated margin is not certified"
         fault = "wrong" if self.evaluated_only else "failed"
         return f"{self.verdict}: {len(self.failed_rows):,} of {self.rows:,} rows {fault}"
 
@@ -103,7 +121,10 @@ class Certificate:
     def to_json(self) -> dict[str, Any]:
         """The certificate in JSON's types, as the commands print it and the model file holds it."""
         fields = {"verdict": self.verdict, "proved": self.claims, **_listed(vars(self))}
-        del fields["exact"], fields["floating"], fields["evaluated_only"], fields["radii"]
+        for key in ("exact", "floating", "evaluated_only", "guarantee", "radii"):
+            del fields[key]
+        if self.guarantee is not None:
+            fields["guarantee"] = _listed(asdict(self.guarantee))
         if self.radii is not None:
             # JSON has no infinity, which is the radius where no column can move.
             radii = _listed(asdict(self.radii))

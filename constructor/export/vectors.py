@@ -1,0 +1,74 @@
+"""Test vectors: inputs with the outputs that a sound deployment must give for them."""
+
+import io
+import json
+
+import numpy as np
+
+from constructor.data.dataset import Dataset
+from constructor.data.labels import label_array
+from constructor.data.safe_csv import write_csv
+from constructor.errors import InputError
+from constructor.network.layers import Model
+from constructor.proof.blocks import map_blocks
+from constructor.proof.evaluate import logits
+from constructor.proof.intervals import Arithmetic, enclose_logits, prepare
+from constructor.proof.prove import prove
+
+SUFFIXES = (".npz", ".csv", ".json")
+
+
+def expected_outputs(model: Model, X: np.ndarray) -> dict[str, np.ndarray]:
+    """The graph's three outputs for ``X``, and how far a runtime may differ from them.
+
+    Every runtime under the certificate's assumptions gives logits from ``logits_low`` to
+    ``logits_high``, and gives ``class_index`` wherever ``certain`` is true.
+    """
+    values = logits(model, X)
+    chosen = values.argmax(axis=1).astype(np.int64)
+    certain = np.ones(len(X), bool)
+    certain[list(prove(model, X, chosen).failed_rows)] = False
+    layers = [prepare(layer, Arithmetic(model.dtype, tight=True)) for layer in model.layers]
+
+    def enclose(block: slice) -> np.ndarray:
+        low, high, sound = enclose_logits(model, layers, X[block])
+        return np.stack([np.where(sound, low, -np.inf).T, np.where(sound, high, np.inf).T], axis=1)
+
+    ends = map_blocks(enclose, model, len(X), "Bounding the logits", None)
+    return {
+        "X": X,
+        "logits": values,
+        "class_index": chosen,
+        "valid": model.encoding.valid(X),
+        "logits_low": ends[:, 0],
+        "logits_high": ends[:, 1],
+        "certain": certain,
+    }
+
+
+def vectors_file(model: Model, dataset: Dataset, chosen: np.ndarray, suffix: str) -> bytes:
+    """The vectors for the ``chosen`` rows, in the format that ``suffix`` names."""
+    if suffix not in SUFFIXES:
+        raise InputError(f"The name of a file of test vectors must end in {', '.join(SUFFIXES)}.")
+    arrays = {"row": dataset.rows[chosen], **expected_outputs(model, dataset.X[chosen])}
+    classes = dataset.schema.classes
+    columns = [column.name for column in dataset.schema.columns]
+    if suffix == ".npz":
+        content = io.BytesIO()
+        arrays |= {"classes": np.array([str(c) for c in classes]), "columns": np.array(columns)}
+        np.savez_compressed(content, allow_pickle=False, **arrays)
+        return content.getvalue()
+    if suffix == ".json":
+        # JSON has no NaN, so a missing value is null.
+        lists = {k: np.where(np.isfinite(a), a.astype(object), None) for k, a in arrays.items()}
+        entry = {"columns": columns, "classes": classes} | {k: a.tolist() for k, a in lists.items()}
+        return json.dumps(entry, allow_nan=False).encode()
+    header = ["row", *columns]
+    for name in ("logits", "logits_low", "logits_high"):
+        header += [f"{name}_{k}" for k in range(len(classes))]
+    order = ("row", "X", "logits", "logits_low", "logits_high", "valid", "certain", "class_index")
+    parts = [arrays[name] for name in order] + [label_array(classes)[arrays["class_index"]]]
+    table = np.hstack([part.reshape(len(chosen), -1).astype(object) for part in parts])
+    text = io.StringIO()
+    write_csv(text, [*header, "valid", "certain", "class_index", "label"], table.tolist())
+    return text.getvalue().encode()

@@ -1,0 +1,173 @@
+"""The certified radius: how far a row can move and keep its class, in any runtime.
+
+Only numbers and dates that are present in a row move. Categories and missing values stay.
+Nothing is sampled: each radius that is returned was proved for its whole ball.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from constructor.errors import InputError
+from constructor.network.layers import Model
+from constructor.proof.blocks import map_blocks
+from constructor.proof.evaluate import logits
+from constructor.proof.neighbourhood import (
+    Rows,
+    Setting,
+    beaten_by_intervals,
+    choose_setting,
+    enclose_rows,
+)
+from constructor.proof.premises import check_labels, check_model, check_rows, has_finite_weights
+from constructor.proof.relaxation import beaten_by_lines, spectral_bounds
+
+UNITS = ("file", "scaled")
+
+_OCTAVES = 64  # The search spans this many doublings either side of the steepest node's width.
+_INTERVAL_STEPS = 19  # Leaves a radius within 0.02% of what intervals can prove.
+_LINE_STEPS = 10
+_WORTH_A_SEARCH = 1.02
+_MOST_LINE_VALUES = 2**18  # Of classes times nodes, for each row.
+
+
+def norm_name(norm: float | str) -> str:
+    """The name, "2" or "inf", of a norm given as a number or as text."""
+    name = {"2": "2", "2.0": "2", "inf": "inf"}.get(str(norm))
+    if name is None:
+        raise InputError(f"Unknown norm {norm!r}. Choose 2 (Euclidean) or inf (maximum).")
+    return name
+
+
+def check_units(units: str) -> str:
+    """``units``, if they are known."""
+    if units not in UNITS:
+        raise InputError(f"Unknown units {units!r}. Choose from {', '.join(UNITS)}.")
+    return units
+
+
+def check_radius(radius: Any) -> np.ndarray:
+    """One radius, or one a row, as float64."""
+    try:
+        radii = np.asarray(radius, dtype=np.float64)
+    except (TypeError, ValueError):
+        radii = np.asarray(np.nan)
+    if not (np.isfinite(radii) & (radii >= 0)).all():
+        raise InputError(f"A radius must be a finite number, 0 or more, not {radius!r}.")
+    return radii
+
+
+def certified_radii(
+    model: Model,
+    X: np.ndarray,
+    y: np.ndarray | None = None,
+    norm: float | str = 2,
+    units: str = "file",
+    jobs: int | None = None,
+) -> np.ndarray:
+    """For each row, a radius within which every input gets the class ``y``.
+
+    Without ``y`` it is the class that the row is predicted to have. The radius is 0 for a row
+    that is not certified, and infinite for a certified row in which nothing can move.
+    """
+
+    def search(setting: Setting, spectral: list[float] | None, rows: Rows, _: slice) -> np.ndarray:
+        radii = _search_with_intervals(setting, rows)
+        if spectral is not None:
+            radii = _search_with_lines(setting, spectral, rows, radii)
+        return np.where((radii > 0) & ~rows.moves.any(axis=0), np.inf, radii)
+
+    return _over_rows(search, model, X, y, norm, units, jobs).astype(np.float64)
+
+
+def certified_at(
+    model: Model,
+    X: np.ndarray,
+    y: np.ndarray | None,
+    radii: np.ndarray | float,
+    norm: float | str = 2,
+    units: str = "file",
+    jobs: int | None = None,
+) -> np.ndarray:
+    """For each row, whether it is certified at its radius. Much quicker than a search."""
+    wanted = np.broadcast_to(check_radius(radii), len(X))
+
+    def check(setting: Setting, spectral: list[float] | None, rows: Rows, at: slice) -> np.ndarray:
+        beaten = beaten_by_intervals(setting, rows, wanted[at])
+        left = np.flatnonzero(~beaten.all(axis=0) & rows.sound)
+        if spectral is not None and len(left):
+            beaten[:, left] |= beaten_by_lines(
+                setting, spectral, rows.take(left), wanted[at][left], ~beaten[:, left]
+            )
+        return np.asarray(beaten.all(axis=0))
+
+    return _over_rows(check, model, X, y, norm, units, jobs).astype(bool)
+
+
+def _over_rows(
+    function: Callable[[Setting, list[float] | None, Rows, slice], np.ndarray],
+    model: Model,
+    X: np.ndarray,
+    y: np.ndarray | None,
+    norm: float | str,
+    units: str,
+    jobs: int | None,
+) -> np.ndarray:
+    euclidean = norm_name(norm) == "2"
+    check_units(units)
+    if model.python_only:
+        raise InputError("A Python-only activation has no error bound, so no radius is certified.")
+    check_model(model)
+    X = check_rows(model, X)
+    if not len(X) or not has_finite_weights(model):
+        return np.zeros(len(X))
+    labels = check_labels(X, logits(model, X, jobs).argmax(axis=1) if y is None else y)
+    with np.errstate(all="ignore"):
+        setting = choose_setting(model, euclidean, units == "scaled")
+        reach = setting.dual_norm(setting.powers(setting.directions).sum(axis=1, keepdims=True))
+        affordable = model.n_classes * sum(model.hidden) <= _MOST_LINE_VALUES
+        spectral = spectral_bounds(setting) if affordable else None
+
+    def run(block: slice) -> np.ndarray:
+        rows = enclose_rows(setting, X[block], labels[block], reach)
+        return function(setting, spectral, rows, block)
+
+    return map_blocks(run, model, len(X), "Certifying radii", jobs)
+
+
+def _search_with_intervals(setting: Setting, rows: Rows) -> np.ndarray:
+    """Bisection on the logarithm of the radius."""
+    proved = np.zeros(len(rows.y))
+    exponent, step = np.full(len(rows.y), -np.log2(setting.unit)), float(_OCTAVES)
+    for _ in range(_INTERVAL_STEPS):
+        radius, step = np.exp2(np.maximum(exponent, -1000)), step / 2
+        holds = beaten_by_intervals(setting, rows, radius).all(axis=0)
+        proved = np.where(holds, radius, proved)
+        exponent += np.where(holds, step, -step)
+    return proved
+
+
+def _search_with_lines(
+    setting: Setting, spectral: list[float], rows: Rows, radii: np.ndarray
+) -> np.ndarray:
+    """Raise the ``radii`` that intervals gave, in the rows where linear bounds do better."""
+    radius = radii * _WORTH_A_SEARCH
+    beaten = beaten_by_intervals(setting, rows, radius)
+    beaten |= beaten_by_lines(setting, spectral, rows, radius, ~beaten & (radii > 0))
+    better = np.flatnonzero(beaten.all(axis=0) & (radii > 0))
+    if not len(better):
+        return radii
+    rows, low = rows.take(better), radius[better]
+    # For each rival and row, the largest radius at which it was beaten: no need to ask again.
+    record = np.tile(low, (len(beaten), 1))
+    record[rows.y, np.arange(len(better))] = np.inf
+    high = low * 16.0 ** min(len(setting.layers), 16)
+    for _ in range(_LINE_STEPS):
+        radius = np.sqrt(low) * np.sqrt(high)
+        beaten = beaten_by_lines(setting, spectral, rows, radius, record < radius)
+        record = np.where(beaten, radius, record)
+        low = record.min(axis=0)
+        high = np.where(low >= radius, high, radius)
+    radii[better] = low
+    return radii
