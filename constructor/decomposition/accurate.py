@@ -20,13 +20,13 @@ from constructor.decomposition.compact import compact_cells, cover_rows
 from constructor.errors import NotProvedError, TooLargeError
 from constructor.progress import report
 
-LEAST_LEAD = 1 / 16
+LEAST_LEAD = 1 / 32
 """A row is left to the readout if its score leads by this much after rounding."""
 
 _MOST_PLANES = 2560
 _PLANES_A_COLUMN = 192
-_MOST_CAPS = 512
-_MOST_HEIGHTS = 2**25  # Rows times caps.
+_MOST_CAPS = 1024
+_MOST_HEIGHTS = 2**26  # Rows times caps. Each try at a cap is checked on all rows.
 _SPARE = 1.25  # The scores measured here are rounded too.
 
 

@@ -14,8 +14,8 @@ from constructor.decomposition.accurate_fit import gram_matrix
 from constructor.geometry.planes import Plane, separate_sets
 from constructor.progress import report
 
-_RIDGE = 1e-4  # Limits the whitening, and with it the weights that the proof has to carry.
-_RANK_A_ROW = 16  # A cap gets at most one row for this many directions in which features vary.
+_RIDGE = 1e-5  # Limits the whitening, and with it the weights that the proof has to carry.
+_RANK_A_ROW = 96  # A cap gets at most one row for this many directions in which features vary.
 _FEW_CAPS = 192  # Up to this many rows get a cap each.
 _ROUNDS = 3
 _NEW_RIVALS = 24
@@ -24,7 +24,10 @@ _RESTING = 0.05  # A node rests while it is this share of the way from its least
 # Heights, where the mean row is at 0 and a cap's own rows are at 1 or above.
 _CLEAR = 0.8  # No row of another class may be higher.
 _FOOT = 0.9  # The cap starts here.
-_FENCE = 8.0  # The fence lowers the mean row by this much.
+_FENCE = 8.0  # The fence lowers the mean row by this much,
+_FENCE_ROOM = 0.02  # or by less where the proof would charge more than this for its rounding.
+_BATCH = 16
+_PASS = 128  # Caps that are tried in one pass over the rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +53,12 @@ class _Group:
 
 @dataclass(frozen=True, eq=False)
 class _Space:
-    """The features without their constant: the Cholesky factor of their covariance, and minima."""
+    """The Cholesky factor of the features' covariance, their minima, and each row's noise."""
 
     table: Table
     factor: np.ndarray
     least: np.ndarray
+    noise: np.ndarray
 
     def whiten(self, features: np.ndarray) -> np.ndarray:
         return solve_triangular(self.factor, features.T, lower=True, check_finite=False).T
@@ -74,7 +78,7 @@ def cap_rows(
     most: int,
 ) -> list[Cap]:
     """At most ``most`` caps for the rows ``wrong``. Some of the rows may be left without one."""
-    space = _space(table, each)
+    space = _space(table, noise, each)
     rank = np.median(np.square(space.whiten(table.kept[0][:128, :-1])).sum(axis=1))
     size = max(1, min(int(rank) // _RANK_A_ROW, -(-len(wrong) // min(_FEW_CAPS, max(most, 1)))))
     groups = [
@@ -86,13 +90,13 @@ def cap_rows(
     caps: list[Cap] = []
     while groups:
         report("Mending rows", sum(len(cap.rows) for cap in caps), len(wrong))
-        batches = [groups[start : start + 16] for start in range(0, len(groups), 16)]
+        tried, pending = groups[:_PASS], groups[_PASS:]
+        batches = [tried[start : start + _BATCH] for start in range(0, len(tried), _BATCH)]
         weights = np.vstack(list(each(lambda batch: _planes(space, batch, solver), batches)))
-        pending = []
         for group, weight, height in zip(
-            groups, weights, table.times(weights.T, each).T, strict=True
+            tried, weights, table.times(weights.T, each).T, strict=True
         ):
-            room = noise * np.linalg.norm(weight)
+            room = noise * np.linalg.norm(weight[:-1])
             low = float((height[group.rows] - room[group.rows]).min())
             high = np.where(y == y[group.rows[0]], -np.inf, height + room)
             if low > 0 and high.max() <= _CLEAR * low:
@@ -104,7 +108,7 @@ def cap_rows(
 
 
 def _next_tries(group: _Group, high: np.ndarray, low: float) -> list[_Group]:
-    """The group with the rivals that are too high; failing that its halves; failing that nothing."""
+    """The group with the rivals that are too high, or else its halves, if it has any."""
     rivals = np.setdiff1d(np.flatnonzero(high > _CLEAR * low), group.rivals)
     if low > 0 and len(rivals) and group.rounds < _ROUNDS:
         highest = rivals[np.argsort(-high[rivals], kind="stable")[:_NEW_RIVALS]]
@@ -113,23 +117,23 @@ def _next_tries(group: _Group, high: np.ndarray, low: float) -> list[_Group]:
     return [_Group(half, half[:0]) for half in halves]
 
 
-def _space(table: Table, each: Map) -> _Space:
+def _space(table: Table, noise: np.ndarray, each: Map) -> _Space:
     rows = sum(map(len, table.kept))
     gram = gram_matrix(table.kept, np.ones(rows, bool), 4 * table.kept[0].shape[1], each)[:-1, :-1]
     gram[np.diag_indices_from(gram)] += _RIDGE
     factor = cholesky(gram.T, lower=True, check_finite=False)
-    return _Space(table, factor, table.kept[0][:, :-1].min(axis=0))
+    return _Space(table, factor, table.kept[0][:, :-1].min(axis=0), noise)
 
 
 def _planes(space: _Space, groups: list[_Group], solver: str) -> np.ndarray:
-    """The weights of a cap for each group, found together since each solve reads the whole factor."""
+    """The weights of a cap for each group, together since each solve reads the whole factor."""
     members = [np.append(group.rows, group.rivals) for group in groups]
     features = space.table.features(space.table.points[np.concatenate(members)])
     ends = np.cumsum([len(rows) for rows in members])[:-1]
     whitened = np.split(space.whiten(features[:, :-1]), ends)
     normals = [_normal(part, len(g.rows), solver) for g, part in zip(groups, whitened, strict=True)]
     fences = [
-        _fence(part[: len(group.rows)], space.least)
+        _fence(part[: len(group.rows)], space.least, space.noise[group.rows].max())
         for group, part in zip(groups, np.split(features, ends), strict=True)
     ]
     return np.pad(space.unwhiten(np.array(normals)), ((0, 0), (0, 1))) + fences
@@ -149,7 +153,7 @@ def _normal(whitened: np.ndarray, count: int, solver: str) -> np.ndarray:
     return basis @ (plane.normal / (own @ plane.normal).min()).astype(np.float32)
 
 
-def _fence(own: np.ndarray, least: np.ndarray) -> np.ndarray:
+def _fence(own: np.ndarray, least: np.ndarray, noise: float) -> np.ndarray:
     """Weights that cost the rows ``own`` nothing, and lower any row that wakes their resting nodes.
 
     Without them, an unseen row far out in a heavy tail would pass many caps.
@@ -157,6 +161,7 @@ def _fence(own: np.ndarray, least: np.ndarray) -> np.ndarray:
     resting = (own[:, :-1].max(axis=0) <= least * (1 - _RESTING)) & (least < 0)
     # A few nodes would need large weights to lower the mean row, and fence off little.
     depth = max(-least[resting].sum(), -least.sum() / 8)
-    weights = np.append(resting * (-_FENCE / (depth or 1.0)), 0).astype(np.float32)
+    weight = min(_FENCE / (depth or 1.0), _FENCE_ROOM / (noise * np.sqrt(1 + resting.sum())))
+    weights = np.append(-weight * resting, 0).astype(np.float32)
     weights[-1] = -(own @ weights).min() / own[0, -1]
     return weights

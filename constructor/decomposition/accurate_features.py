@@ -115,7 +115,7 @@ class Table:
 
 
 def rounding_noise(table: Table, each: Map) -> np.ndarray:
-    """For each row, what the proof will charge a node of layer 2 for each unit of its weights' norm.
+    """For each row, what the proof charges a node of layer 2, over the norm of its weights.
 
     A sum of n terms is charged n * u times the sum of their sizes, in both layers, and the
     Cauchy-Schwarz inequality takes the weights out of that. Layer 2 counts as float32 in any

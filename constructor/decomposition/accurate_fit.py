@@ -46,7 +46,7 @@ def fit_readout(rows: Rows, start: np.ndarray, penalty: float, each: Map) -> np.
     shortfall = _behind(rows.scores(weights, each), rows.y, own=-np.inf) + 1
     for _ in range(_ROUNDS):
         near = shortfall.max(axis=1) > -_NEAR
-        if not 0 < near.mean() < 0.6:  # Copying most of the rows would cost more than it saves.
+        if not 0 < near.mean() < 0.4:  # Copying so many rows would cost more than it saves.
             near[:] = True
         working = rows if near.all() else Rows(_chosen(rows.blocks, near, each), rows.y[near])
         step = _descend(working, weights, shortfall[near], penalty, each) - weights

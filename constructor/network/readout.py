@@ -29,7 +29,7 @@ _ON_ARRAYS: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
 
 @dataclass(frozen=True)
 class NodeResponse:
-    """``f(centre + gain * u) / height``: how a node of the readout's layer 1 uses the activation."""
+    """``f(centre + gain * u) / height``: how the readout's layer 1 uses the activation."""
 
     f: Nonlinearity
     centre: float = 0.0
