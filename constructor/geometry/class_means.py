@@ -38,7 +38,7 @@ def mean_axes(points: Rows, groups: np.ndarray, count: int) -> MeanAxes:
     and M itself is never formed. ``means`` are in the order of ``np.unique(groups)``.
     """
     count = min(count, points.shape[1])
-    means = _group_means(points, np.unique(groups, return_inverse=True)[1])
+    means = group_means(points, np.unique(groups, return_inverse=True)[1])
     centre = (means / len(means)).sum(axis=0)
     # Columns in which all means agree up to rounding must not pose as a direction.
     centred = means - centre
@@ -49,7 +49,7 @@ def mean_axes(points: Rows, groups: np.ndarray, count: int) -> MeanAxes:
     found = int(min(count, rank, len(means) - 1))
     axes = directions[:found]
     if found < count:
-        axes = np.vstack([axes, _variance_axes(points, axes, count - found)])
+        axes = np.vstack([axes, variance_axes(points, axes, count - found)])
     squares = np.pad(singular[:found] ** 2, (0, count - found))
     with np.errstate(over="ignore"):
         eigenvalues = len(means) * squares * unit * unit
@@ -77,7 +77,8 @@ def _column_sizes(points: Rows) -> np.ndarray:
     return np.maximum(points.max(axis=0).astype(float), -points.min(axis=0).astype(float))
 
 
-def _group_means(points: Rows, groups: np.ndarray) -> np.ndarray:
+def group_means(points: Rows, groups: np.ndarray) -> np.ndarray:
+    """The mean of each group, in float64. ``groups`` runs from 0 without a gap."""
     sizes = np.bincount(groups)
     averages = sparse.csc_array((1 / sizes[groups], (groups, np.arange(len(groups)))))
     if sparse.issparse(points):
@@ -87,10 +88,10 @@ def _group_means(points: Rows, groups: np.ndarray) -> np.ndarray:
     return first + sum(averages[:, rows] @ (block - first) for rows, block in _blocks(points))
 
 
-def _variance_axes(points: Rows, taken: np.ndarray, count: int) -> np.ndarray:
+def variance_axes(points: Rows, taken: np.ndarray, count: int) -> np.ndarray:
     """The directions of most variance at right angles to ``taken``, by subspace iteration."""
     features = points.shape[1]
-    mean = _group_means(points, np.zeros(points.shape[0], int))[0]
+    mean = group_means(points, np.zeros(points.shape[0], int))[0]
     unit = _column_sizes(points).max() or 1.0
 
     def scatter_times(basis: np.ndarray) -> np.ndarray:

@@ -1,0 +1,91 @@
+"""`constructor plot`: a picture or a page of the rows, and of what a network does with them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from constructor.cli.build_options import Scale
+from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
+from constructor.cli.output import Quiet, check_target, counted, note, progress, say
+from constructor.errors import InputError
+from constructor.files import write_atomically
+
+_KINDS = {".png": "png", ".svg": "svg", ".html": "html", ".htm": "html"}
+
+Output = Annotated[
+    Path,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="A .png or .svg picture, or an .html page."
+    ),
+]
+SavedModel = Annotated[
+    Path | None,
+    typer.Option("--model", metavar="MODEL.onnx", help="A network to show at work on the rows."),
+]
+View = Annotated[
+    Literal["means", "regions", "layers", "rounds"] | None,
+    typer.Option(
+        help="means: the class-mean view. regions: a model's parts, faces and decision regions, "
+        "for two columns. layers: the rows after each layer of a model. rounds: Algorithm 1. "
+        "Default: means; with --model, regions or else layers; on a page, all.",
+    ),
+]
+Dimensions = Annotated[
+    int | None,
+    typer.Option(metavar="2|3", help="Of the class-mean view. Default: 2; on a page, both."),
+]
+MaxRows = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Draw a sample of larger data. Default: 20,000."),
+]
+
+
+@reads_data("parts")
+def plot(
+    data: Data,
+    reading: ReadingOptions,
+    output: Output,
+    model: SavedModel = None,
+    view: View = None,
+    dimensions: Dimensions = None,
+    max_rows: MaxRows = None,
+    scale: Scale = "auto",
+    dtype: Dtype = "float32",
+    quiet: Quiet = False,
+) -> None:
+    """Draw the rows, in 2D or 3D, and what a network does with them."""
+    kind = _KINDS.get(output.suffix.lower())
+    if kind is None:
+        raise InputError(f"Cannot tell what to write to {output}: end it in .png, .svg or .html.")
+    check_target(output, data, model, reading.get("labels"))
+
+    from constructor.api import load
+    from constructor.data.load import load_dataset, load_for_model
+    from constructor.report import plotting
+    from constructor.report.cloud import MAX_ROWS
+    from constructor.report.gallery import all_views, gallery
+    from constructor.report.page import page
+    from constructor.report.style import render
+
+    axes = 2 if dimensions is None else dimensions
+    plotting.check_view(view, axes, model is not None)
+    reading = plotting.READING | reading
+    with progress(quiet):
+        network = None if model is None else load(model)
+        if network is None:
+            dataset = load_dataset(data, dtype=dtype, **reading)
+        else:
+            expected = network.schema, network.model.encoding, network.model.dtype
+            dataset = load_for_model(data, *expected, labelled=True, **reading)
+        subject = plotting.subject_of(dataset, network, scale, max_rows or MAX_ROWS)
+        if kind == "html":
+            views = [view] if view else all_views(subject)
+            content = page(f"Pictures of {dataset.source}", gallery(subject, views, dimensions))
+        else:
+            views = [view or plotting.usual_view(subject, axes)]
+            content = render(plotting.draw(subject, views[0], axes), kind)
+    write_atomically(output, content)
+    for sentence in (*dataset.notes, *subject.notes):
+        note(sentence)
+    say(f"Wrote {output}, with {counted(len(views), 'view')}: {', '.join(views)}.")

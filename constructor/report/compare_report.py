@@ -1,0 +1,139 @@
+"""The page that `compare --report` writes."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from constructor.data.dataset import Dataset
+from constructor.files import write_atomically
+from constructor.report.gallery import all_views, gallery
+from constructor.report.page import Block, Bullets, Heading, Picture, Table, Verdict, page
+from constructor.report.plotting import subject_of
+from constructor.report.sections import certificate_section, closest_section, sizes_section
+from constructor.report.style import counted, drawable, house_style, new_figure, palette
+
+if TYPE_CHECKING:
+    from constructor.training.comparison import Comparison
+    from constructor.training.results import Result
+
+_KINDS = ("constructed", "trained", "fine-tuned")
+_PANELS = {
+    "nodes": "Hidden nodes",
+    "seconds": "Seconds",
+    "train_errors": "Wrong training rows",
+    "test_accuracy": "Test accuracy, %",
+    "radius": "Certified radius",
+}
+
+
+def write_compare_report(
+    path: str | os.PathLike[str],
+    comparison: "Comparison",
+    dataset: Dataset,
+    *,
+    header: Sequence[str],
+    table: Sequence[Sequence[str]],
+    notes: Sequence[str] = (),
+) -> None:
+    """Write the page on ``comparison``, with its training rows and the terminal's table."""
+    ran = [result for result in comparison.results if result.runs]
+    built = [(result.name, result.runs[0].network) for result in ran if result.runs[0].network]
+    networks = [(f"The {name} network", network) for name, network in built if network]
+    subject = subject_of(dataset, networks[0][1] if networks else None)
+    blocks: list[Block] = [
+        verdict(comparison.results, len(dataset.y), len(comparison.test.y)),
+        Heading("The results"),
+        Table(header, table),
+        Bullets(list(dict.fromkeys([*dataset.notes, *notes]))),
+    ]
+    if ran:
+        blocks.append(Picture.of(results_figure(ran), "The table as a chart, with every seed"))
+    if networks:
+        name, network = networks[0]
+        blocks += [
+            f"The sizes below are those of the first seed. {name} of that seed has the "
+            "certificate, and is the one in the pictures.",
+            *certificate_section(network.certificate),
+        ]
+    blocks += [
+        *sizes_section(subject, networks),
+        *closest_section(subject),
+        *gallery(subject, all_views(subject)),
+    ]
+    write_atomically(path, page(f"Constructed against trained: {dataset.source}", blocks))
+
+
+def verdict(results: Sequence["Result"], train_rows: int, test_rows: int) -> Verdict:
+    """Which networks are proved, and which wins on each count, whoever that is."""
+    proved = [result for result in results if result.proved]
+    unproved = [result for result in results if not result.proved]
+    details = []
+    if proved:
+        details.append(f"Proved with every seed: {_names(proved)}.")
+    if unproved:
+        details.append(f"Not proved with every seed: {_names(unproved)}.")
+    for words, measure, best, form in (
+        (f"Most accurate on the {counted(test_rows, 'test row')}", "test_accuracy", max, "{:.2%}"),
+        ("Smallest", "nodes", min, "{:,} hidden nodes"),
+        ("Quickest", "seconds", min, "{:.3g} s"),
+    ):
+        medians = {result: result.median(measure) for result in results if result.values(measure)}
+        if medians:
+            top = best(medians.values())
+            winners = [result for result, value in medians.items() if value == top]
+            details.append(f"{words}, with {form.format(top)}: {_names(winners)}.")
+    headline = (
+        f"For {len(proved)} of the {counted(len(results), 'network')} it is proved that all "
+        f"{train_rows:,} training rows are right."
+    )
+    return Verdict(headline, details, "neutral")
+
+
+def results_figure(results: Sequence["Result"]) -> Figure:
+    """A lane for each result and a panel for each measure, with a dot for each seed."""
+    words = (
+        "Blue is constructed, orange is trained, and green is constructed and then fine-tuned. "
+        "A dot is one seed, and a bar is the median. A hollow dot is a network without a proof."
+    )
+    with house_style():
+        figure = new_figure(11, 1 + 0.42 * len(results), [words])
+        panels = figure.subplots(1, len(_PANELS), sharey=True)
+        for axes, (measure, title) in zip(panels, _PANELS.items(), strict=True):
+            axes.set_title(title, size=9.5)
+            _draw_measure(axes, results, measure)
+        names = [drawable(result.name, 36) for result in results]
+        panels[0].set_yticks(range(len(results)), names, size=9)
+        panels[0].set_ylim(len(results) - 0.5, -0.5)
+    return figure
+
+
+def _draw_measure(axes: Axes, results: Sequence["Result"], measure: str) -> None:
+    factor = 100 if measure == "test_accuracy" else 1
+    for lane, result in enumerate(results):
+        colour = palette(len(_KINDS))[_KINDS.index(result.kind)]
+        for run in result.runs:
+            if (value := getattr(run, measure)) is not None:
+                fill = colour if run.proved else "white"
+                axes.plot(factor * value, lane, "o", ms=6, mec=colour, mfc=fill, alpha=0.8)
+        if result.values(measure):
+            axes.plot(factor * result.median(measure), lane, "|", ms=16, mew=1.5, color=colour)
+    values = np.array([value for result in results for value in result.values(measure)] or [0])
+    if measure in ("nodes", "seconds") and 0 < 20 * values.min() < values.max() < np.inf:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(numticks=5))
+        axes.xaxis.set_minor_locator(NullLocator())
+    else:
+        whole = measure in ("nodes", "train_errors")
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=whole, min_n_ticks=1))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axes.margins(x=0.12)
+    axes.grid(axis="y")
+
+
+def _names(results: Sequence["Result"]) -> str:
+    return "; ".join(result.name for result in results)

@@ -1,0 +1,62 @@
+"""The views as sections of a page."""
+
+import numpy as np
+
+from constructor.errors import InputError
+from constructor.report.page import Block, Heading, Picture, Turnable
+from constructor.report.plotting import Subject, cloud_notes, cloud_of, draw
+from constructor.report.regions_view import lies_in_a_plane
+
+_MOST_TURNED_ROWS = 6_000  # A browser redraws this many between two frames.
+
+_SECTIONS = {
+    "means": (
+        "The rows",
+        "The rows, seen from the direction in which the class means lie furthest apart. Classes "
+        "that overlap here may still be apart in another direction.",
+    ),
+    "regions": (
+        "Parts, faces and decision regions",
+        "Each face is a node of layer 1. Each cell, the convex space inside some faces, is a node "
+        "of layer 2.",
+    ),
+    "layers": (
+        "How the layers pull the classes apart",
+        "Layer 1 says on which side of each face a row lies, and layer 2 in which cells. After "
+        "that, a linear step finds the class.",
+    ),
+    "rounds": (
+        "Algorithm 1, round by round",
+        "The paper's way to cut two classes into parts whose hulls do not meet. The numbers of "
+        "parts give its bound on the nodes.",
+    ),
+}
+
+
+def all_views(subject: Subject) -> list[str]:
+    """Every view that can be drawn of ``subject``."""
+    views = ["means"]
+    if subject.network is not None:
+        views += ["regions", "layers"] if lies_in_a_plane(subject.network) else ["layers"]
+    return [*views, "rounds"] if len(np.unique(subject.dataset.y)) > 1 else views
+
+
+def gallery(subject: Subject, views: list[str], dimensions: int | None = None) -> list[Block]:
+    """A section for each view. Without ``dimensions``, the class-mean view comes in 3D and 2D."""
+    blocks: list[Block] = []
+    for view in views:
+        heading, words = _SECTIONS[view]
+        blocks += [Heading(heading), words]
+        in_space = dimensions == 3 or (dimensions is None and subject.points.shape[1] >= 3)
+        if view == "means" and in_space:
+            cloud = cloud_of(subject, 3, min(subject.max_rows, _MOST_TURNED_ROWS))
+            notes = ["Each axis is stretched to the same length.", *cloud_notes(subject, cloud)]
+            blocks.append(Turnable.of(cloud, subject.dataset.schema.classes, " ".join(notes)))
+        if view != "means" or dimensions != 3:
+            try:
+                blocks.append(Picture.of(draw(subject, view), heading))
+            except InputError as error:
+                if len(views) == 1:
+                    raise
+                blocks.append(f"Not drawn: {error}")
+    return blocks

@@ -1,0 +1,155 @@
+"""What the reports of `build` and `compare` both say of a network and its rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from constructor.api import Network
+from constructor.data.dataset import Column, Dataset
+from constructor.decomposition.algorithm1 import algorithm1
+from constructor.decomposition.parts import grid_size
+from constructor.errors import NotProvedError, TooLargeError
+from constructor.geometry.closest import closest_rows
+from constructor.proof.certificate import Certificate
+from constructor.report.cloud import choose_rows
+from constructor.report.page import Block, Bullets, Facts, Heading, Table
+from constructor.report.plotting import Subject
+from constructor.report.style import counted
+
+_MOST_LISTED = 12
+_MOST_COLUMNS = 8
+_LARGEST_BOUND = 10_000_000  # Nodes. Past this, Algorithm 1 is not waited for.
+_NARROW = 8  # Up to this many features the closest rows are found quickly at any size.
+_MOST_PRODUCTS = 4e12  # Rows squared times features, which the search costs otherwise.
+_PAIR_OVERHEAD = 200  # What handling a pair of rows costs, counted in features.
+
+
+def certificate_section(certificate: Certificate, heading: str = "The certificate") -> list[Block]:
+    """Each claim with its outcome, what it was proved of, and its assumptions."""
+    exact, floating = (
+        "proved" if holds else "not proved" for holds in (certificate.exact, certificate.floating)
+    )
+    facts = [
+        ("In real arithmetic", exact),
+        (f"In {certificate.dtype}, in any order of summation", floating),
+        ("Rows", f"{certificate.rows:,}"),
+    ]
+    if certificate.failed_rows:
+        facts.append(("Failed rows, from 0", listed(certificate.failed_rows)))
+    if certificate.dropped_rows:
+        rows = f"{listed(certificate.dropped_rows)} (--conflicts {certificate.conflicts})"
+        facts.append(("Rows left out, from 0", rows))
+    if certificate.margin is not None:
+        facts.append(("Least lead of the right logit", f"{certificate.margin:.4g}"))
+    facts += [
+        ("SHA-256 of the weights", certificate.weights_sha256),
+        ("SHA-256 of the rows", certificate.data_sha256),
+    ]
+    return [
+        Heading(heading),
+        Facts(facts),
+        Bullets(certificate.assumptions),
+        "This page is a record, not the proof. To prove a saved network again, from the two files "
+        "alone, run: constructor verify MODEL.onnx DATA",
+    ]
+
+
+def sizes_section(subject: Subject, networks: Sequence[tuple[str, Network]]) -> list[Block]:
+    """The hidden layers of each named network, above those that the paper's bound asks for."""
+    dataset = subject.dataset
+    classes = dataset.schema.classes
+    sizes = [(name, network.hidden) for name, network in networks]
+    seed = int(networks[0][1].options.get("seed") or 0) if networks else 0
+    try:
+        counts = algorithm1(
+            subject.points, dataset.y, len(classes), seed=seed, max_nodes=_LARGEST_BOUND
+        ).counts
+    except TooLargeError:
+        words = [f"The paper's bound is over {_LARGEST_BOUND:,} nodes here."]
+    except NotProvedError as error:
+        words = [f"The paper's bound could not be found. {error}"]
+    else:
+        bound = grid_size(counts)
+        words = [_bound_in_words(counts, classes)]
+        words += [_share_in_words(name, sum(hidden), sum(bound)) for name, hidden in sizes]
+        sizes.append(("The paper's bound", bound))
+    rows = [[name, *(f"{n:,}" for n in (*hidden, sum(hidden)))] for name, hidden in sizes]
+    table = [Table(("Nodes", "Layer 1", "Layer 2", "Both"), rows)] if rows else []
+    return [Heading("Size against the paper's bound"), *table, " ".join(words)]
+
+
+def _bound_in_words(counts: np.ndarray, classes: Sequence[object]) -> str:
+    source = "Troost, Seeliger and van Gerven show that"
+    if len(classes) == 2:
+        return (
+            f"Algorithm 1 cuts the classes into L1 = {counts.min():,} and L2 = {counts.max():,} "
+            f"parts. {source} L1 times L2 nodes in layer 1, and L1 in layer 2, are enough."
+        )
+    return (
+        f"Algorithm 1 cuts the {len(classes):,} classes into {counts.sum():,} parts. {source} it "
+        "is enough to give layer 1 a node for every two parts of different classes, and layer 2 "
+        "one for each part outside the last class."
+    )
+
+
+def _share_in_words(name: str, nodes: int, bound: int) -> str:
+    if nodes == bound:
+        return f"{name} has exactly that many."
+    if nodes > bound:
+        return f"{name} has {counted(nodes - bound, 'node')} more."
+    return f"{name} has {100 * nodes / bound:.3g}% of that."
+
+
+def closest_section(subject: Subject) -> list[Block]:
+    """The two rows of different classes that are hardest to tell apart, side by side."""
+    dataset, points = subject.dataset, subject.points
+    most = int(np.sqrt(_MOST_PRODUCTS / (points.shape[1] + _PAIR_OVERHEAD)))
+    rows = np.arange(len(points))
+    among = ""
+    if points.shape[1] > _NARROW and len(points) > most:
+        rows = np.sort(choose_rows(dataset.y, most))
+        points = points[rows]
+        among = f" in a sample of {len(rows):,} rows (constructor bound searches them all)"
+    distance, *found = closest_rows(points, dataset.y[rows])
+    pair = rows[found]
+    features = np.abs(np.diff(subject.points[pair].astype(float), axis=0))[0]
+    gaps = np.bincount(dataset.encoding.source, features, len(dataset.schema.columns))
+    differing = np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps)]
+    units = "scaled units" if subject.scaled else "the data's own units"
+    words = (
+        f"The closest two rows of different classes{among} are {distance:.4g} apart, in {units}. "
+        "No network can keep both labels within more than half that distance of the rows. If one "
+        f"label is a mistake, the network reproduces the mistake. The rows differ in "
+        f"{counted(len(differing), 'column')}"
+    )
+    words += ", most of all in these." if len(differing) > _MOST_COLUMNS else "."
+    table = [["Label", *(str(dataset.schema.classes[k]) for k in dataset.y[pair])]]
+    for place in differing[:_MOST_COLUMNS]:
+        column = dataset.schema.columns[place]
+        table.append([column.name, *(_cell(column, value) for value in dataset.X[pair, place])])
+    header = ["", *(_place(dataset, row) for row in pair)]
+    return [Heading("The closest rows"), words, Table(header, table)]
+
+
+def _place(dataset: Dataset, row: int) -> str:
+    if dataset.lines is None:
+        return f"Row {dataset.rows[row]}, from 0"
+    return f"Line {dataset.lines[row]}"
+
+
+def _cell(column: Column, value: np.floating) -> str:
+    """A value as the table had it, rather than as its code."""
+    if np.isnan(value):
+        return "missing"
+    if column.categories:
+        return column.categories[int(value)]
+    if column.kind == "date":
+        moment = np.datetime64(round(float(value) * 86_400), "s")
+        return str(moment).removesuffix("T00:00:00")
+    return str(value).removesuffix(".0")
+
+
+def listed(items: Sequence[object]) -> str:
+    """The first few of ``items``, and how many more there are."""
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(map(str, items[:_MOST_LISTED])) + more
