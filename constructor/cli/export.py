@@ -54,7 +54,7 @@ def export(
         str | None,
         typer.Option(
             metavar="0,5,10-19",
-            help=f"Data rows, from 0, or all. Default: the first {_PROPERTIES} for vnnlib, else all.",
+            help=f"Data rows, from 0, or all. Default: {_PROPERTIES} for vnnlib, else all.",
         ),
     ] = None,
     radius: Annotated[

@@ -34,7 +34,9 @@ def expected_outputs(model: Model, X: np.ndarray) -> dict[str, np.ndarray]:
         low, high, sound = enclose_logits(model, layers, X[block])
         return np.stack([np.where(sound, low, -np.inf).T, np.where(sound, high, np.inf).T], axis=1)
 
-    ends = map_blocks(enclose, model, len(X), "Bounding the logits", None)
+    ends = map_blocks(
+        enclose, [layer.weight for layer in layers], len(X), "Bounding the logits", None
+    )
     return {
         "X": X,
         "logits": values,

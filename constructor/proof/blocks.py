@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from constructor import parallel, progress
-from constructor.network.layers import Model
 
-_BLOCK_VALUES = 2**15
-_TASK_VALUES = 2**22
-_TASKS_A_REPORT = 32
+_BLOCK_VALUES = 2**16
+_TASK_VALUES = 2**21
+_TASKS_A_REPORT = 64
 
 
 def is_sparse(weight: np.ndarray) -> bool:
@@ -27,21 +26,30 @@ def compress(weight: np.ndarray) -> Any:
     return csr_array(weight)
 
 
+def block_rows(weights: list[Any]) -> int:
+    """How many rows to take through these weights at once."""
+    # A large dense product needs many rows to pay for reading its weights.
+    heavy = any(isinstance(weight, np.ndarray) and min(weight.shape) >= 64 for weight in weights)
+    widest = max(max(weight.shape) for weight in weights)
+    return max(_BLOCK_VALUES // widest, 256 if heavy else 40)
+
+
 def map_blocks(
-    function: Callable[[slice], np.ndarray], model: Model, rows: int, stage: str, jobs: int | None
+    function: Callable[[slice], np.ndarray],
+    weights: list[Any],
+    rows: int,
+    stage: str,
+    jobs: int | None,
+    step: int | None = None,
 ) -> np.ndarray:
     """``function`` of each block of ``rows`` rows, joined along the first axis.
 
-    The blocks do not depend on ``jobs``, so neither does the result.
+    Without a ``step`` the blocks suit ``weights``. Neither they nor the result depend on ``jobs``.
     """
     import joblib
 
-    widths = [model.layers[0].weight.shape[1], *(len(layer.bias) for layer in model.layers)]
-    # A large dense product needs many rows at once to pay for reading its weights.
-    heavy = any(
-        min(layer.weight.shape) >= 64 and not is_sparse(layer.weight) for layer in model.layers
-    )
-    step = max(_BLOCK_VALUES // max(widths), 192 if heavy else 24)
+    step = step or block_rows(weights)
+    widths = [weights[0].shape[1], *(weight.shape[0] for weight in weights)]
     starts = range(0, rows, step)
     count = max(1, _TASK_VALUES // (step * sum(widths)))
     tasks = [starts[first : first + count] for first in range(0, len(starts), count)]

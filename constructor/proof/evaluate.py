@@ -24,4 +24,4 @@ def logits(model: Model, X: np.ndarray, jobs: int | None = None) -> np.ndarray:
 
     # A user's own function need not be safe to call from two threads.
     jobs = 1 if model.python_only else jobs
-    return np.ascontiguousarray(map_blocks(run, model, len(X), "Running the network", jobs))
+    return np.ascontiguousarray(map_blocks(run, weights, len(X), "Running the network", jobs))

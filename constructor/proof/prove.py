@@ -8,10 +8,11 @@ import numpy as np
 from constructor import progress
 from constructor.errors import InputError
 from constructor.network.layers import Model
-from constructor.proof.blocks import map_blocks
+from constructor.proof import pruning
+from constructor.proof.blocks import block_rows, map_blocks
 from constructor.proof.certificate import Certificate, assumptions, hash_data, hash_weights
 from constructor.proof.evaluate import logits
-from constructor.proof.intervals import Arithmetic, enclose_logits, lead, needed_lead, prepare
+from constructor.proof.intervals import Arithmetic, Sums, enclose_logits, lead, needed_lead, prepare
 from constructor.proof.premises import check_labels, check_model, check_rows, has_finite_weights
 
 
@@ -105,17 +106,28 @@ def _leads(
     """The least and the most by which the own logit of each of ``rows`` can lead."""
     if not len(rows):
         return np.empty(0), np.empty(0)
-    layers = [prepare(layer, arithmetic) for layer in model.layers]
+    whole = [prepare(layer, arithmetic) for layer in model.layers]
+    grouped = not arithmetic.tight and pruning.pays(model, len(rows))
+    order = pruning.nearby_first(model, X[rows]) if grouped else np.arange(len(rows))
 
-    def bound(block: slice) -> np.ndarray:
-        own = y[rows[block]]
-        low, high, sound = enclose_logits(model, layers, X[rows[block]])
-        least = np.where(sound, lead(low, high, own), -np.inf)
-        most = np.where(sound, lead(high, low, own), np.inf)
+    def bound(layers: list[Sums], chosen: np.ndarray) -> np.ndarray:
+        low, high, sound = enclose_logits(model, layers, X[chosen])
+        least = np.where(sound, lead(low, high, y[chosen]), -np.inf)
+        most = np.where(sound, lead(high, low, y[chosen]), np.inf)
         return np.stack([least, most], axis=1, dtype=np.float64)
 
-    least, most = map_blocks(bound, model, len(rows), "Proving rows", jobs).T
-    return np.nextafter(least, -np.inf), np.nextafter(most, np.inf)
+    def run(block: slice) -> np.ndarray:
+        chosen = rows[order[block]]
+        if not grouped:
+            return bound(whole, chosen)
+        layers = pruning.prune(model, whole, X[chosen])
+        pieces = -(-len(chosen) // block_rows([layer.weight for layer in layers]))
+        return np.concatenate([bound(layers, piece) for piece in np.array_split(chosen, pieces)])
+
+    weights, step = [layer.weight for layer in whole], pruning.GROUP if grouped else None
+    leads = np.empty((len(rows), 2))
+    leads[order] = map_blocks(run, weights, len(rows), "Proving rows", jobs, step)
+    return np.nextafter(leads[:, 0], -np.inf), np.nextafter(leads[:, 1], np.inf)
 
 
 def _are_numbers(model: Model, X: np.ndarray) -> bool:

@@ -133,7 +133,8 @@ def _over_rows(
         rows = enclose_rows(setting, X[block], labels[block], reach)
         return function(setting, spectral, rows, block)
 
-    return map_blocks(run, model, len(X), "Certifying radii", jobs)
+    weights = [layer.weight for layer in setting.layers]
+    return map_blocks(run, weights, len(X), "Certifying radii", jobs)
 
 
 def _search_with_intervals(setting: Setting, rows: Rows) -> np.ndarray:
