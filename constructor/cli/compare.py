@@ -1,0 +1,165 @@
+"""``constructor compare``: constructed networks beside trained ones."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from constructor.cli import build_options as shape
+from constructor.cli.build import Report, _check_savable
+from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
+from constructor.cli.output import Json, Quiet, check_target, counted, print_json, progress, say
+from constructor.errors import InputError
+from constructor.options import METHODS, Options
+from constructor.training.plan import HIDDEN, HOLDOUT, Plan
+
+
+def _option(metavar: str, text: str, *flag: str) -> object:
+    return typer.Option(*flag, metavar=metavar, help=text, rich_help_panel="The comparison")
+
+
+Test = Annotated[
+    str | None, _option("DATA", "Rows to measure on, read like the training rows.", "--test")
+]
+TestLabels = Annotated[str | None, _option("FILE", "A file of its own with the test rows' labels.")]
+Holdout = Annotated[
+    float | None,
+    _option("SHARE", f"Without --test, the share of each class to measure on. Default: {HOLDOUT}."),
+]
+Methods = Annotated[
+    list[str] | None,
+    _option(
+        "NAMES",
+        "What to construct. The first that gives a network is also fine-tuned, and trained from "
+        f"a random start. Default: {','.join(METHODS)}.",
+        "--method",
+    ),
+]
+Hidden = Annotated[
+    list[str] | None,
+    _option("SIZES", "Layer sizes of a further network to train, or none. May be repeated. "
+            f"Default: {','.join(map(str, HIDDEN[0]))}."),
+]  # fmt: skip
+Seeds = Annotated[int, _option("N", "Runs of each network, with the seeds from --seed on.")]
+Optimizer = Annotated[str, _option("NAME", "adam or sgd.")]
+Rate = Annotated[
+    float | None, _option("R", "The learning rate. Default: the best of a short trial.")
+]
+Batch = Annotated[
+    int | None, _option("N", "The most rows in a step. Default: 200, or fewer for a small set.")
+]
+Epochs = Annotated[int, _option("N", "The limit of training, which stops once no row is wrong.")]
+TuneEpochs = Annotated[int, _option("N", "The epochs of fine-tuning; 0 leaves it out.")]
+Save = Annotated[Path | None, _option("FOLDER", "Save every network there, as ONNX.")]
+
+
+@reads_data()
+def compare(
+    data: Data,
+    reading: ReadingOptions,
+    test: Test = None,
+    test_labels: TestLabels = None,
+    holdout: Holdout = None,
+    methods: Methods = None,
+    hidden: Hidden = None,
+    seeds: Seeds = Plan.seeds,
+    optimizer: Optimizer = Plan.optimizer,
+    rate: Rate = None,
+    batch: Batch = None,
+    epochs: Epochs = Plan.epochs,
+    tune_epochs: TuneEpochs = Plan.tune_epochs,
+    save: Save = None,
+    activation: shape.Activation = "relu",
+    slope: shape.Slope = None,
+    solver: shape.Solver = "auto",
+    margin: shape.Margin = None,
+    scale: shape.Scale = "auto",
+    dtype: Dtype = "float32",
+    default_class: shape.DefaultClass = None,
+    max_nodes: shape.MaxNodes = None,
+    jobs: shape.Jobs = None,
+    seed: shape.Seed = 0,
+    report: Report = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Set constructed networks beside trained ones.
+
+    All get the same rows and the same proof. A network that is refused or not proved is a row of
+    the table that says so, and the exit status stays 0.
+    """
+    from constructor.data.load import load_dataset, load_for_model
+    from constructor.training import table
+    from constructor.training.comparison import compare_datasets, reading_for_test
+
+    plan = Plan(_names(methods), _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs)
+    options = Options(
+        plan.methods[0],
+        activation,
+        slope,
+        solver,
+        margin,
+        scale,
+        default_class,
+        max_nodes,
+        jobs,
+        seed,
+    )
+    if test is None and test_labels is not None:
+        raise InputError("--test-labels needs the rows that they belong to: give --test.")
+    if data == test == "-":
+        raise InputError("Only one of DATA and --test can come from standard input.")
+    if report is not None:
+        check_target(report, data, test, reading.get("labels"), test_labels, save)
+    if save is not None:
+        _check_savable(options, dtype)
+        _check_folder(save)
+
+    with progress(quiet):
+        train, tests = load_dataset(data, dtype=dtype, **reading), None
+        if test is not None:
+            like = reading_for_test(reading) | {"labels": test_labels}
+            tests = load_for_model(test, train.schema, train.encoding, dtype, labelled=True, **like)
+        comparison = compare_datasets(train, tests, options, plan, holdout)
+
+    # The table comes first, so that a full disk cannot cost the user the results.
+    if as_json:
+        print_json(comparison.to_json())
+    else:
+        read = [*train.notes, *(tests.notes if tests is not None else ())]
+        say("\n".join([*dict.fromkeys(read), "", str(comparison), "", *comparison.notes]))
+    written = []
+    with progress(quiet):
+        if save is not None:
+            written.append(f"Saved {counted(len(comparison.save(save)), 'network')} in {save}.")
+        if report is not None:
+            from constructor.report.compare_report import write_compare_report
+
+            cells, notes = table.cells(comparison.results), comparison.notes
+            write_compare_report(
+                report, comparison, comparison.train, header=table.HEADER, table=cells, notes=notes
+            )
+            written.append(f"Wrote the report {report}.")
+    if written and not as_json:
+        say("\n".join(["", *written]))
+
+
+def _names(given: list[str] | None) -> tuple[str, ...]:
+    names = [name.strip() for item in given or METHODS for name in item.split(",")]
+    return tuple(dict.fromkeys(names))
+
+
+def _sizes(given: list[str] | None) -> tuple[tuple[int, ...], ...]:
+    if not given:
+        return HIDDEN
+    try:
+        return tuple(tuple(map(int, item.split(","))) for item in given if item != "none")
+    except ValueError:
+        wrong = " ".join(given)
+        raise InputError(f"--hidden takes layer sizes, such as 128,64, not {wrong!r}.") from None
+
+
+def _check_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"Cannot save in {folder}: it is a file, and --save takes a folder.")
+    check_target(folder / "model.onnx" if folder.is_dir() else folder)

@@ -1,0 +1,112 @@
+"""A fair chance for networks from a random start: scaled inputs, live nodes and a tried rate."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from constructor.data.scaling import Scaling, choose_scaling
+from constructor.errors import InputError
+from constructor.network.layers import Nonlinearity
+from constructor.training.descent import Recipe, as_tensor, descend, seeded
+from constructor.training.modules import module_of, random_layers
+from constructor.training.plan import Plan
+
+RATES = {"adam": (3e-2, 1e-2, 3e-3, 1e-3), "sgd": (1e-1, 3e-2, 1e-2, 3e-3)}
+
+_LARGEST_BATCH = 200
+_LEAST_STEPS = 8  # An epoch of a small set still has this many steps.
+_TRIAL_STEPS = 200
+_SAMPLE = 2048
+
+
+def training_scaling(features: np.ndarray, image: bool = False) -> Scaling:
+    """Centred features of about unit size. Columns that share a unit, as pixels do, keep it."""
+    standard = choose_scaling(features, "standard")
+    assert standard is not None
+    varies = features.max(axis=0) > features.min(axis=0)
+    if not varies.any() or choose_scaling(features, "auto", image) is not None:
+        return standard
+    return Scaling(standard.shift, np.full_like(standard.factor, standard.factor[varies].min()))
+
+
+def sample_of(points: np.ndarray) -> torch.Tensor:
+    """Enough rows to estimate a node's mean and spread from."""
+    return as_tensor(points[np.random.default_rng(0).permutation(len(points))[:_SAMPLE]])
+
+
+def random_start(
+    points: np.ndarray, n_classes: int, hidden: Sequence[int], activation: Nonlinearity
+) -> nn.Module:
+    """torch's random weights, with biases that keep narrow layers from starting dead.
+
+    A ReLU that is off for every row never learns, and in a layer of a node or two that is the
+    end of the network. So each hidden node starts a deviation above 0, on for most rows.
+    """
+    sizes = (points.shape[1], *hidden, n_classes)
+    module = module_of(random_layers(sizes, activation, points.dtype))
+    values = sample_of(points)
+    with torch.no_grad():
+        for step in module[:-1]:
+            if isinstance(step, nn.Linear):
+                deviation, mean = torch.std_mean(step(values), dim=0, correction=0)
+                step.bias += deviation - mean
+            values = step(values)
+    return module
+
+
+def fresh_copy(module: nn.Module, dtype: np.dtype) -> nn.Module:
+    """A user's module with new random weights, wherever a layer knows how to draw them."""
+    fresh = copy.deepcopy(module).to("cpu", getattr(torch, dtype.name))
+    for layer in fresh.modules():
+        if callable(reset := getattr(layer, "reset_parameters", None)):
+            reset()
+    return fresh
+
+
+def check_module(name: str, module: nn.Module, points: np.ndarray, n_classes: int) -> None:
+    """Refuse a module that cannot be trained on these rows, before any long work."""
+    if not isinstance(module, nn.Module):
+        raise InputError(f"The module {name!r} is a {type(module).__name__}, not an nn.Module.")
+    wanted = f"must map rows of {points.shape[1]} features to {n_classes} logits"
+    try:
+        with seeded(0):
+            logits = fresh_copy(module, points.dtype).eval()(as_tensor(points[:2]))
+    except Exception as error:  # The module is the user's own code, and may raise anything.
+        raise InputError(f"The module {name!r} {wanted}, but fails: {error}") from error
+    if not isinstance(logits, torch.Tensor) or logits.shape != (2, n_classes):
+        found = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
+        raise InputError(f"The module {name!r} {wanted}, but gives {found} for 2 rows.")
+    if not logits.requires_grad:
+        raise InputError(f"The module {name!r} has no weights to train.")
+
+
+def choose_recipe(
+    start: Callable[[], nn.Module],
+    points: np.ndarray,
+    y: np.ndarray,
+    plan: Plan,
+    rates: Sequence[float],
+    seed: int,
+) -> Recipe:
+    """The plan's recipe. Without a rate, the one of ``rates`` that does best in a short trial.
+
+    Best is the lowest training loss, so no test row has a say.
+    """
+    batch = plan.batch or min(_LARGEST_BATCH, max(4, len(y) // _LEAST_STEPS))
+    recipe = Recipe(plan.optimizer, plan.rate or rates[0], batch, plan.epochs, decay=True)
+    if plan.rate is not None:
+        return recipe
+    epochs = min(plan.epochs, math.ceil(_TRIAL_STEPS / math.ceil(len(y) / batch)))
+
+    def loss(rate: float) -> float:
+        trial = replace(recipe, rate=rate, epochs=epochs)
+        with seeded(seed):
+            *_, last = descend(start(), points, y, trial, f"trying the rate {rate:g}")
+        return last.loss
+
+    return replace(recipe, rate=min(rates, key=loss))

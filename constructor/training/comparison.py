@@ -1,0 +1,159 @@
+"""Constructed networks beside trained ones, on the same rows and under the same proof."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from constructor.data.dataset import Dataset
+from constructor.data.load import arrays_for_model, from_arrays
+from constructor.errors import InputError
+from constructor.options import METHODS, Options
+from constructor.training import table
+from constructor.training.holdout import hold_out
+from constructor.training.plan import HIDDEN, HOLDOUT, Plan
+from constructor.training.results import Result
+from constructor.training.saving import save_results
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_BUILD_OPTIONS = {field.name for field in fields(Options)} - {"method"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """The results, in the order of the table that ``print`` shows. Index it by a result's name.
+
+    ``train``, ``test`` and ``plan`` are the package's inner forms, and may change.
+    """
+
+    results: tuple[Result, ...]
+    train: Dataset
+    test: Dataset
+    plan: Plan
+    held_out: bool
+
+    def __getitem__(self, name: str) -> Result:
+        return {result.name: result for result in self.results}[name]
+
+    def __repr__(self) -> str:
+        return table.as_text(self.results)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on how the table was made, and on the networks that are missing from it."""
+        rows = (len(self.train.y), len(self.test.y))
+        return table.notes(self.results, self.plan, *rows, self.held_out)
+
+    def to_json(self) -> dict[str, Any]:
+        """What ``compare --json`` prints."""
+        return {
+            "results": [result.to_json() for result in self.results],
+            "classes": list(self.train.schema.classes),
+            "train_rows": len(self.train.y),
+            "test_rows": len(self.test.y),
+            "held_out_rows": self.test.rows.tolist() if self.held_out else [],
+            "dropped_rows": list(self.train.dropped_rows),
+            "notes": list(self.notes),
+        }
+
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write an ONNX file for each run, and return the paths.
+
+        A network without a proof has ``not-proved`` in its name, and a certificate that says so.
+        A module that the proof cannot read has no such file: use the run's ``module``.
+        """
+        return save_results(self.results, self.train.schema, Path(folder))
+
+
+def compare(
+    X: Any,
+    y: Any,
+    X_test: Any = None,
+    y_test: Any = None,
+    *,
+    methods: Sequence[str] = METHODS,
+    hidden: Sequence[int] | Sequence[Sequence[int]] = HIDDEN,
+    modules: "nn.Module | Mapping[str, nn.Module] | None" = None,
+    seeds: int = Plan.seeds,
+    optimizer: str = Plan.optimizer,
+    rate: float | None = None,
+    batch: int | None = None,
+    epochs: int = Plan.epochs,
+    tune_epochs: int = Plan.tune_epochs,
+    holdout: float | None = None,
+    **options: Any,
+) -> Comparison:
+    """Construct networks for the rows, train others, and put them all to the same proof.
+
+    X_test, y_test: rows that only measure. Without them, ``holdout`` of each class (0.2) is used.
+    methods: what to construct. The first that gives a network is also fine-tuned, and its
+        architecture is trained from a random start.
+    hidden: further sizes to train, such as ``(128, 64)`` or ``[(16,), (32, 32, 32)]``.
+    modules: an ``nn.Module`` from scaled features to logits, or several by name. Copies are
+        trained, from new random weights.
+    seeds: the number of runs of each network, with the seeds from ``seed`` on.
+    optimizer: "adam" or "sgd".
+    rate: the first epoch's. Without it, each network gets the best of a short trial.
+    batch: the most rows in a step. Without it, 200, or fewer for a small set.
+    epochs: the limit of training, which stops sooner once no row is wrong.
+    tune_epochs: the epochs of fine-tuning; 0 leaves it out.
+    options: those of `constructor.build`, but for ``method``.
+
+    A method that is refused or not proved gives a result with a ``failure``, and raises nothing.
+    """
+    if "method" in options:
+        raise InputError('compare takes methods, such as methods=["compact"], and no method.')
+    if (X_test is None) != (y_test is None):
+        raise InputError("Give both X_test and y_test, or neither.")
+    names = (methods,) if isinstance(methods, str) else tuple(dict.fromkeys(methods))
+    plan = Plan(names, _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs)
+    shape = Options(**{key: options.pop(key) for key in options.keys() & _BUILD_OPTIONS})
+    train, test = from_arrays(X, y, **options), None
+    if X_test is not None:
+        reading = reading_for_test(options)
+        test = arrays_for_model(
+            X_test, y_test, train.schema, train.encoding, train.X.dtype, **reading
+        )
+    if modules is not None and not isinstance(modules, Mapping):
+        modules = {"own module": modules}
+    return compare_datasets(train, test, shape, plan, holdout, modules)
+
+
+def compare_datasets(
+    train: Dataset,
+    test: Dataset | None,
+    options: Options,
+    plan: Plan,
+    holdout: float | None = None,
+    modules: "Mapping[str, nn.Module] | None" = None,
+) -> Comparison:
+    """`compare`, for rows that are read and checked already."""
+    from constructor.training.contest import run_contest
+
+    if test is not None and holdout is not None:
+        raise InputError("--holdout is for data without test rows. Give it or --test, not both.")
+    if not (plan.methods or plan.hidden or modules):
+        raise InputError("There is nothing to compare: give a method, hidden sizes or a module.")
+    held_out = test is None
+    if test is None:
+        train, test = hold_out(train, HOLDOUT if holdout is None else holdout, options.seed)
+    results = run_contest(train, test, options, plan, modules or {})
+    return Comparison(results, train, test, plan, held_out)
+
+
+def reading_for_test(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """The reading options that carry over to the test rows, where equal rows may disagree."""
+    kept = {key: value for key, value in reading.items() if key not in ("dtype", "labels", "parts")}
+    return kept | {"conflicts": "keep"}
+
+
+def _sizes(hidden: Any) -> tuple[tuple[int, ...], ...]:
+    try:
+        several = [hidden] if len(hidden) and isinstance(hidden[0], Integral) else hidden
+        return tuple(map(tuple, several))
+    except TypeError:
+        raise InputError(f"hidden takes layer sizes, such as (128, 64), not {hidden!r}.") from None

@@ -1,0 +1,148 @@
+"""Runs each way of getting a network over the seeds of a plan."""
+
+import contextvars
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import nn
+
+from constructor import progress
+from constructor.api import build
+from constructor.data.dataset import Dataset
+from constructor.errors import ConstructorError, InputError
+from constructor.network.activations import resolve_activation, with_slope
+from constructor.network.layers import Nonlinearity
+from constructor.options import Options
+from constructor.problem import pose
+from constructor.training import baselines, tuning
+from constructor.training.descent import Fit, fit, seeded, warm_up
+from constructor.training.plan import Plan
+from constructor.training.results import Result, Run
+from constructor.training.runs import Bench, constructed_run, module_run, trained_run, tuned_runs
+
+TUNED = ("fine-tuned, last epoch", "fine-tuned, best proved")
+
+_TORCH_SLOPE = 0.01
+
+
+def run_contest(
+    train: Dataset, test: Dataset, options: Options, plan: Plan, modules: Mapping[str, nn.Module]
+) -> tuple[Result, ...]:
+    """The constructed networks, then those from a random start, then the fine-tuned ones."""
+    activation = _trainable(options)
+    # Options that no method could take are the caller's error, and not a row of the table.
+    pose(train, replace(options, margin=None))
+    features = train.encoding.apply(train.X)
+    scaling = baselines.training_scaling(features, train.image)
+    jobs = None if options.jobs == -1 else options.jobs
+    bench = Bench(train, test, scaling, scaling.apply(features), jobs)
+    n_classes = len(train.schema.classes)
+    for name, module in modules.items():
+        baselines.check_module(name, module, bench.points, n_classes)
+    seeds = range(options.seed, options.seed + plan.seeds)
+
+    built = [_constructed(bench, replace(options, method=name), seeds) for name in plan.methods]
+    first = next((result for result in built if result.runs), None)
+    sizes = {f"trained ({', '.join(map(str, hidden))})": hidden for hidden in plan.hidden}
+    if first is not None and first.hidden is not None:
+        sizes = {f"trained, size of {first.name}": first.hidden, **sizes}
+
+    trained = []
+    with _threads(jobs):
+        warm_up()
+        for name, hidden in sizes.items():
+            start = partial(baselines.random_start, bench.points, n_classes, hidden, activation)
+            measure = partial(trained_run, activation=activation)
+            trained.append(_trained(name, start, measure, bench, plan, seeds))
+        for name, module in modules.items():
+            start = partial(baselines.fresh_copy, module, train.X.dtype)
+            trained.append(_trained(f"trained, {name}", start, module_run, bench, plan, seeds))
+        tuned = _tuned(first, bench, plan) if first is not None and plan.tune_epochs else ()
+    return (*built, *trained, *tuned)
+
+
+def _constructed(bench: Bench, options: Options, seeds: range) -> Result:
+    # A first build loads libraries, and no run is to be charged for that.
+    with progress.listening(None), suppress(ConstructorError):
+        build([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], method=options.method, jobs=1)
+    runs: list[Run] = []
+    for seed in seeds:
+        try:
+            with _heading(f"{options.method}, seed {seed}"):
+                runs.append(constructed_run(bench, replace(options, seed=seed)))
+        except ConstructorError as error:
+            failure = f"With seed {seed}: {error}" if runs else str(error)
+            return Result(options.method, "constructed", tuple(runs), failure=failure)
+    return Result(options.method, "constructed", tuple(runs))
+
+
+def _trained(
+    name: str,
+    start: Callable[[], nn.Module],
+    measure: Callable[[Bench, int, Fit], Run],
+    bench: Bench,
+    plan: Plan,
+    seeds: range,
+) -> Result:
+    points, y, rates = bench.points, bench.train.y, baselines.RATES[plan.optimizer]
+    with _heading(name):
+        recipe = baselines.choose_recipe(start, points, y, plan, rates, seeds[0])
+    runs = []
+    for seed in seeds:
+        with _heading(f"{name}, seed {seed}"), seeded(seed):
+            runs.append(measure(bench, seed, fit(start(), points, y, recipe, "epoch")))
+    return Result(name, "trained", tuple(runs), recipe.rate)
+
+
+def _tuned(built: Result, bench: Bench, plan: Plan) -> tuple[Result, ...]:
+    train = bench.train
+    networks = [(run, run.network) for run in built.runs if run.network is not None]
+    run, network = networks[0]
+    model = tuning.conditioned(network, train)
+    points = tuning.points_of(model, train.X)
+    start = partial(tuning.Tunable, model.layers, points, train.image)
+    with _heading("fine-tuning"):
+        shorter = replace(plan, epochs=plan.tune_epochs)
+        recipe = baselines.choose_recipe(start, points, train.y, shorter, tuning.RATES, run.seed)
+    pairs = []
+    for run, network in networks:
+        with _heading(f"fine-tuning, seed {run.seed}"):
+            pairs.append(tuned_runs(bench, run, network, recipe))
+    failure = built.failure and f"Some seeds gave no {built.name} network to start from."
+    return tuple(
+        Result(name, "fine-tuned", runs, recipe.rate, failure)
+        for name, runs in zip(TUNED, zip(*pairs, strict=True), strict=True)
+    )
+
+
+def _trainable(options: Options) -> Nonlinearity:
+    activation = resolve_activation(options.activation, options.slope)
+    if activation.nonlinearity.function is not None:
+        raise InputError("A Python function has no gradient. Compare with a named activation.")
+    if activation.name == "leaky_relu" and options.slope is None:
+        activation = with_slope(activation, _TORCH_SLOPE)
+    return activation.nonlinearity
+
+
+def _heading(title: str) -> AbstractContextManager[None]:
+    """Put ``title`` before each report of progress made inside the block."""
+    outside = contextvars.copy_context()
+
+    def pass_on(stage: str, done: int, total: int | None) -> None:
+        text = f"{title}: {stage[:1].lower()}{stage[1:]}"
+        outside.copy().run(progress.report, text, done, total)
+
+    return progress.listening(pass_on)
+
+
+@contextmanager
+def _threads(jobs: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(jobs or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,116 @@
+"""What a comparison returns."""
+
+from dataclasses import dataclass, field
+from statistics import median, median_low
+from typing import TYPE_CHECKING, Any, Literal
+
+from constructor.network.layers import Model
+from constructor.proof.certificate import Certificate
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from constructor.api import Network
+
+Kind = Literal["constructed", "trained", "fine-tuned"]
+
+_MEASURES = ("nodes", "parameters", "seconds", "train_errors", "test_accuracy", "radius", "epochs")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One network from one seed.
+
+    seconds: making the network and putting it to the proof.
+    radius: the median certified Euclidean radius of test rows, in which a wrong row counts as 0.
+    epochs: how long it was trained; None for a constructed network.
+    network: a constructed network, as `constructor.build` returns it.
+    module: a user's own module, trained, from features to logits. If the proof cannot read it,
+        ``model``, ``certificate`` and ``radius`` are None and ``hidden`` is empty.
+    """
+
+    seed: int
+    hidden: tuple[int, ...]
+    parameters: int
+    seconds: float
+    train_errors: int
+    test_accuracy: float
+    radius: float | None
+    epochs: int | None = None
+    certificate: Certificate | None = field(default=None, repr=False)
+    model: Model | None = field(default=None, repr=False)
+    network: "Network | None" = field(default=None, repr=False)
+    module: "nn.Module | None" = field(default=None, repr=False)
+
+    @property
+    def nodes(self) -> int | None:
+        """The nodes of all hidden layers."""
+        return None if self.model is None else sum(self.hidden)
+
+    @property
+    def proved(self) -> bool:
+        """Whether both claims hold on every training row."""
+        return self.certificate is not None and self.certificate.proved
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One way to get a network, with a run for each seed. Its figures are medians over the runs.
+
+    ``failure`` says why runs are missing. With no runs at all, every figure is None.
+    """
+
+    name: str
+    kind: Kind
+    runs: tuple[Run, ...] = ()
+    rate: float | None = None
+    failure: str | None = None
+
+    def values(self, measure: str) -> list[float]:
+        """Each run's ``measure``, such as "seconds", where it has one."""
+        found = (getattr(run, measure) for run in self.runs)
+        return [value for value in found if value is not None]
+
+    def median(self, measure: str) -> Any:
+        """The median of `values`. That of a count is one of the counts."""
+        values = self.values(measure)
+        if not values:
+            return None
+        return median_low(values) if isinstance(values[0], int) else median(values)
+
+    @property
+    def hidden(self) -> tuple[int, ...] | None:
+        """The hidden sizes of the run with the median number of nodes."""
+        sizes = sorted((run.hidden for run in self.runs if run.model is not None), key=sum)
+        return sizes[(len(sizes) - 1) // 2] if sizes else None
+
+    @property
+    def seconds(self) -> float | None:
+        """The time to make the network and put it to the proof."""
+        return self.median("seconds")
+
+    @property
+    def train_errors(self) -> int | None:
+        """The number of wrong training rows."""
+        return self.median("train_errors")
+
+    @property
+    def test_accuracy(self) -> float | None:
+        """The share of right test rows, from 0 to 1."""
+        return self.median("test_accuracy")
+
+    @property
+    def proved(self) -> bool:
+        """Whether every seed gave a network for which the proof holds."""
+        return self.failure is None and bool(self.runs) and all(run.proved for run in self.runs)
+
+    def to_json(self) -> dict[str, Any]:
+        """The result as `compare --json` prints it."""
+        each = ("seed", "hidden", "proved", *_MEASURES)
+        return {
+            **{key: getattr(self, key) for key in ("name", "kind", "hidden", "proved")},
+            **{measure: self.median(measure) for measure in _MEASURES},
+            "rate": self.rate,
+            "failure": self.failure,
+            "runs": [{key: getattr(run, key) for key in each} for run in self.runs],
+        }

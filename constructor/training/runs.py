@@ -1,0 +1,143 @@
+"""One network from one seed: make it, put it to the proof, and measure it."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+from torch import nn
+
+from constructor import progress
+from constructor.api import Network, construct
+from constructor.data.dataset import Dataset
+from constructor.data.scaling import Scaling
+from constructor.errors import InputError
+from constructor.export.torch_module import Encode, Scale
+from constructor.export.torch_reader import from_torch
+from constructor.network.layers import Model, Nonlinearity
+from constructor.options import Options
+from constructor.proof.certificate import Certificate
+from constructor.proof.evaluate import logits
+from constructor.proof.prove import prove
+from constructor.proof.radius import certified_radii
+from constructor.training.descent import Fit, Recipe, assess, descend, predicted, seeded
+from constructor.training.modules import layers_of
+from constructor.training.plan import RADIUS_ROWS
+from constructor.training.results import Run
+from constructor.training.tuning import Tunable, conditioned, points_of
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """What all runs share. ``points`` are the training rows under the baselines' ``scaling``."""
+
+    train: Dataset
+    test: Dataset
+    scaling: Scaling
+    points: np.ndarray
+    jobs: int | None
+
+
+def constructed_run(bench: Bench, options: Options) -> Run:
+    """A build, which includes its proof."""
+    began = time.perf_counter()
+    network = construct(bench.train, options)
+    seconds = time.perf_counter() - began
+    run = _measured(bench, options.seed, network.model, network.certificate, seconds)
+    return replace(run, network=network)
+
+
+def trained_run(bench: Bench, seed: int, fit: Fit, activation: Nonlinearity) -> Run:
+    """The run of a dense network of ours."""
+    model = Model(bench.train.encoding, bench.scaling, layers_of(fit.module, activation))
+    return _proved_run(bench, seed, model, fit.seconds, fit.epochs)
+
+
+def module_run(bench: Bench, seed: int, fit: Fit) -> Run:
+    """The run of a user's module, with as much as the proof can say about it."""
+    train, test = bench.train, bench.test
+    encode = [] if train.encoding.is_plain else [Encode(train.encoding, train.X.dtype)]
+    module = nn.Sequential(*encode, Scale(bench.scaling), fit.module).eval()
+    try:
+        model = from_torch(module)
+    except InputError:
+        parameters = sum(weight.numel() for weight in module.parameters())
+        accuracy = float(np.mean(predicted(module, test.X) == test.y))
+        run = Run(seed, (), parameters, fit.seconds, fit.train_errors, accuracy, None, fit.epochs)
+    else:
+        run = _proved_run(bench, seed, model, fit.seconds, fit.epochs)
+    return replace(run, module=module)
+
+
+def tuned_runs(bench: Bench, built: Run, network: Network, recipe: Recipe) -> tuple[Run, Run]:
+    """The last epoch of fine-tuning, and the proved one with the lowest training loss.
+
+    Epoch 0 is the network as it was constructed. Both runs are charged for the construction,
+    and the second also for every proof on the way.
+    """
+    train = bench.train
+    began = time.perf_counter() - built.seconds
+    start = conditioned(network, train)
+    points = points_of(start, train.X)
+    module = Tunable(start.layers, points, train.image)
+    lowest = assess(module, points, train.y).loss
+    best, best_epoch, proving = (network.model, network.certificate), 0, 0.0
+    with seeded(built.seed):
+        for epoch in descend(module, points, train.y, recipe, "epoch"):
+            if epoch.errors == 0 and epoch.loss < lowest:
+                model = replace(start, layers=module.layers())
+                certificate, seconds = _timed_proof(bench, model)
+                proving += seconds
+                if certificate.proved:
+                    best, best_epoch, lowest = (model, certificate), epoch.number, epoch.loss
+    seconds = time.perf_counter() - began
+    last = replace(start, layers=module.layers())
+    return (
+        _proved_run(bench, built.seed, last, seconds - proving, epoch.number),
+        _measured(bench, built.seed, *best, seconds, best_epoch),
+    )
+
+
+def _timed_proof(bench: Bench, model: Model) -> tuple[Certificate, float]:
+    began = time.perf_counter()
+    certificate = prove(model, bench.train.X, bench.train.y, jobs=bench.jobs)
+    return certificate.for_dataset(bench.train), time.perf_counter() - began
+
+
+def _proved_run(bench: Bench, seed: int, model: Model, seconds: float, epochs: int) -> Run:
+    certificate, proving = _timed_proof(bench, model)
+    return _measured(bench, seed, model, certificate, seconds + proving, epochs)
+
+
+def _measured(
+    bench: Bench,
+    seed: int,
+    model: Model,
+    certificate: Certificate,
+    seconds: float,
+    epochs: int | None = None,
+) -> Run:
+    progress.report("measuring")
+    return Run(
+        seed=seed,
+        hidden=model.hidden,
+        parameters=sum(layer.weight.size + layer.bias.size for layer in model.layers),
+        seconds=seconds,
+        train_errors=int(np.sum(~_right(model, bench.train, bench.jobs))),
+        test_accuracy=float(np.mean(_right(model, bench.test, bench.jobs))),
+        radius=_median_radius(model, bench.test, bench.jobs),
+        epochs=epochs,
+        certificate=certificate,
+        model=model,
+    )
+
+
+def _right(model: Model, rows: Dataset, jobs: int | None) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        values = logits(model, rows.X, jobs)
+    return (values.argmax(axis=1) == rows.y) & ~np.isnan(values).any(axis=1)
+
+
+def _median_radius(model: Model, test: Dataset, jobs: int | None) -> float:
+    """In the file's units, the only ones that networks with different scalings share."""
+    chosen = np.random.default_rng(0).permutation(len(test.y))[:RADIUS_ROWS]
+    return float(np.median(certified_radii(model, test.X[chosen], test.y[chosen], jobs=jobs)))

@@ -1,0 +1,50 @@
+"""The networks of a comparison as model files."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from constructor.data.dataset import Schema
+from constructor.errors import InputError
+from constructor.export.metadata import Metadata, describe_features
+from constructor.export.onnx_writer import attach_metadata, write_graph
+from constructor.files import write_atomically
+from constructor.training.results import Result, Run
+
+
+def save_results(results: Sequence[Result], schema: Schema, folder: Path) -> list[Path]:
+    """Write a file for each run that has a model, making ``folder`` if need be."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    paths = []
+    stems: set[str] = set()
+    for number, result in enumerate(results, 1):
+        stem = "-".join(re.findall(r"\w+", result.name.lower()))
+        stems.add(stem := f"{stem}-{number}" if stem in stems else stem)
+        for run in result.runs:
+            if (content := _content(result, run, schema)) is not None:
+                warning = "" if run.proved else "-not-proved"
+                paths.append(folder / f"{stem}-seed{run.seed}{warning}.onnx")
+                write_atomically(paths[-1], content)
+    return paths
+
+
+def _content(result: Result, run: Run, schema: Schema) -> bytes | None:
+    if run.network is not None:
+        return run.network.to_onnx()
+    if run.model is None or run.certificate is None:
+        return None
+    activation = run.model.layers[0].activation
+    options = {
+        "method": result.kind,
+        "activation": None if activation is None else activation.name,
+        "dtype": run.model.dtype.name,
+        "rate": result.rate,
+        "epochs": run.epochs,
+        "seed": run.seed,
+    }
+    features = describe_features(run.model.encoding)
+    metadata = Metadata(schema, run.certificate, options, (), features)
+    return attach_metadata(write_graph(run.model), metadata)

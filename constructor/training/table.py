@@ -1,0 +1,106 @@
+"""A comparison in words and cells, the same for the terminal, the report and Python."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from constructor.data.wording import counted
+from constructor.training.plan import RADIUS_ROWS, Plan
+from constructor.training.results import Result
+
+HEADER = ("Network", "Nodes", "Parameters", "Seconds", "Wrong rows", "Proved", "Test %", "Radius")
+RANGE = "  range"
+
+
+def cells(results: Sequence[Result]) -> list[list[str]]:
+    """A row of medians for each result, and under it the range over seeds, if they differ."""
+    rows = []
+    for result in results:
+        medians, ranges = zip(*(_figure(result, *column) for column in _COLUMNS), strict=True)
+        rows.append([result.name, *medians[:4], _verdict(result), *medians[4:]])
+        if any(ranges):
+            rows.append([RANGE, *ranges[:4], "", *ranges[4:]])
+    return rows
+
+
+def as_text(results: Sequence[Result]) -> str:
+    """The header and the cells in aligned columns."""
+    lines = [HEADER, *cells(results)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
+        for name, *rest in lines
+    )
+
+
+def notes(
+    results: Sequence[Result], plan: Plan, train_rows: int, test_rows: int, held_out: bool
+) -> tuple[str, ...]:
+    """What a reader needs to know to judge the table."""
+    origin = ", held out from each class" if held_out else ""
+    sample = f"{RADIUS_ROWS} of the" if test_rows > RADIUS_ROWS else "the"
+    sentences = [
+        f"{counted(train_rows, 'training row')} and {counted(test_rows, 'test row')}{origin}. "
+        + (f"Figures are medians of {plan.seeds} seeds." if plan.seeds > 1 else "One seed."),
+        "Wrong rows and Proved are about the training rows. Seconds include the proof.",
+        f"Radius is the median certified Euclidean radius of {sample} test rows, in the file's "
+        "units; a wrong row counts as 0.",
+    ]
+    if any(result.kind != "constructed" for result in results):
+        optimizer = {"adam": "Adam", "sgd": "SGD with momentum"}[plan.optimizer]
+        trial = " Rates come from short trials, which Seconds leave out." * (plan.rate is None)
+        sentences.append(
+            f"Training is by {optimizer}, until no row is wrong or for "
+            f"{counted(plan.epochs, 'epoch')}.{trial}"
+        )
+    return (*sentences, *(_details(result) for result in results))
+
+
+def _details(result: Result) -> str:
+    facts = [f"hidden {result.hidden}"] if result.hidden else []
+    if (epochs := result.median("epochs")) is not None:
+        as_built = ", the network as constructed" * (epochs == 0)
+        facts += [f"rate {result.rate:g}", f"epoch {epochs}{as_built}"]
+    sentences = [", ".join(facts) + "."] if facts else []
+    if any(run.model is None for run in result.runs):
+        sentences.append("It is not a plain dense classifier, so the proof cannot read it.")
+    if result.failure is not None:
+        sentences.append(result.failure)
+    return f"{result.name}: {' '.join(sentences)}"
+
+
+def _verdict(result: Result) -> str:
+    if not result.runs:
+        return "not built"
+    if all(run.certificate is None for run in result.runs):
+        return "unknown"
+    proved = sum(run.proved for run in result.runs)
+    if proved in (0, len(result.runs)):
+        return "yes" if proved else "no"
+    return f"{proved} of {len(result.runs)}"
+
+
+def _figure(result: Result, measure: str, show: Callable[[float], str]) -> tuple[str, str]:
+    values = result.values(measure)
+    if not values:
+        return "-", ""
+    low, high = show(min(values)), show(max(values))
+    return show(result.median(measure)), "" if low == high else f"{low}-{high}"
+
+
+def _two_digits(value: float) -> str:
+    if 10 <= value < 1e6:
+        return f"{value:,.0f}"
+    if 1e-4 <= value < 10:
+        return np.format_float_positional(value, 2, unique=False, fractional=False, trim="-")
+    return f"{value:.2g}"
+
+
+_COLUMNS: tuple[tuple[str, Callable[[float], str]], ...] = (
+    ("nodes", "{:,}".format),
+    ("parameters", "{:,}".format),
+    ("seconds", _two_digits),
+    ("train_errors", "{:,}".format),
+    ("test_accuracy", lambda share: f"{100 * share:.2f}"),
+    ("radius", _two_digits),
+)

@@ -1,0 +1,109 @@
+"""A constructed network as the start of gradient descent."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from constructor.api import Network
+from constructor.data.dataset import Dataset
+from constructor.network.activations import resolve_activation
+from constructor.network.assembly import assemble_layers
+from constructor.network.layers import Dense, Model
+from constructor.proof.evaluate import logits
+from constructor.training.baselines import sample_of, training_scaling
+from constructor.training.modules import copy_of, module_of
+
+RATES = (1e-1, 1e-2, 1e-3, 1e-4)
+
+_GENTLEST = 2.0**-8
+_LEAD = 4.0  # At this lead a row's loss is small, and its gradient has not yet vanished.
+
+
+def points_of(model: Model, X: np.ndarray) -> np.ndarray:
+    """The input of the model's first layer."""
+    features = model.encoding.apply(X)
+    return features if model.scaling is None else model.scaling.apply(features)
+
+
+def conditioned(network: Network, train: Dataset) -> Model:
+    """The network with the same faces, at a scale at which it can learn.
+
+    A build makes faces steep, for the proof's sake, and then almost no row has a gradient. Here
+    they are as gentle as the delta condition allows, and the logits suit the cross-entropy.
+    """
+    model = network.model
+    if network.cells is not None and network.cells.hidden == model.hidden:
+        f = model.layers[0].activation
+        assert f is not None
+        activation = resolve_activation(f.name, f.alpha if f.name == "leaky_relu" else None)
+        points = points_of(model, train.X)
+        layers = assemble_layers(
+            network.cells, activation, model.dtype, points, steepness=_GENTLEST
+        )
+        gentle = replace(model, layers=layers)
+        if (_leads(gentle, train) > 0).all():
+            model = gentle
+    factor = 2.0 ** round(math.log2(_LEAD / float(np.median(_leads(model, train)))))
+    *hidden, output = model.layers
+    return replace(model, layers=(*hidden, Dense(output.weight * factor, output.bias * factor)))
+
+
+def _leads(model: Model, train: Dataset) -> np.ndarray:
+    values = logits(model, train.X)
+    own = np.arange(len(values)), train.y
+    right = values[own]
+    values[own] = -np.inf
+    return right - values.max(axis=1)
+
+
+class Tunable(nn.Module):
+    """Layers that learn a change to their weights, measured on centred inputs of unit size.
+
+    A constructed network's values differ by orders of magnitude from node to node, so no one
+    rate suits its weights as they stand. The change starts at 0, and so alters nothing.
+    """
+
+    def __init__(self, layers: tuple[Dense, ...], points: np.ndarray, image: bool) -> None:
+        super().__init__()
+        self.start = layers
+        steps: list[nn.Module] = []
+        values = sample_of(points)
+        for step in module_of(layers).requires_grad_(False):
+            if not isinstance(step, nn.Linear):
+                steps.append(step)
+            elif not steps:
+                unit = torch.from_numpy(training_scaling(values.numpy(), image).factor)
+                steps.append(_Change(step, values.mean(dim=0), unit))
+            else:
+                steps.append(_Change(step, values.mean(dim=0), 1 / values.std(dim=0).clamp(min=1)))
+            values = step(values)
+        self.steps = nn.Sequential(*steps)
+
+    def forward(self, points: torch.Tensor) -> torch.Tensor:
+        return self.steps(points)
+
+    def layers(self) -> tuple[Dense, ...]:
+        """Ordinary layers with the weights as they are now."""
+        current = (step.weight_and_bias() for step in self.steps if isinstance(step, _Change))
+        return tuple(
+            Dense(copy_of(weight), copy_of(bias), layer.activation)
+            for (weight, bias), layer in zip(current, self.start, strict=True)
+        )
+
+
+class _Change(nn.Module):
+    def __init__(self, start: nn.Linear, mean: torch.Tensor, unit: torch.Tensor) -> None:
+        super().__init__()
+        self.start, self.mean, self.unit = start, mean, unit
+        self.weight = nn.Parameter(torch.zeros_like(start.weight))
+        self.bias = nn.Parameter(torch.zeros_like(start.bias))
+
+    def weight_and_bias(self) -> tuple[torch.Tensor, torch.Tensor]:
+        change = self.weight * self.unit
+        return self.start.weight + change, self.start.bias + self.bias - change @ self.mean
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        return nn.functional.linear(values, *self.weight_and_bias())

@@ -1,0 +1,74 @@
+"""Print the tables of docs/comparison.md: `constructor compare`, with its defaults, on three sets.
+
+    python examples/benchmarks/comparison.py DATA_FOLDER [iris] [satellite] [mnist]
+
+The folder holds tables/satellite-train.csv, tables/satellite-test.csv and, in mnist/, the IDX files.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from constructor.cli.output import progress
+from constructor.data.load import load_dataset, load_for_model
+from constructor.options import Options
+from constructor.training import table
+from constructor.training.comparison import Comparison, compare_datasets, reading_for_test
+from constructor.training.plan import Plan
+
+# A title, the training rows, the test rows, and how to read them.
+SETS = {
+    "iris": ("Iris", None, None, {}),
+    "satellite": ("Satellite", "tables/satellite-train.csv", "tables/satellite-test.csv", {}),
+    "mnist": (
+        "MNIST 0 against 1",
+        "mnist/train-images-idx3-ubyte.gz",
+        "mnist/t10k-images-idx3-ubyte.gz",
+        {"classes": [0, 1]},
+    ),
+}
+
+
+def compare_on(name: str, folder: Path) -> Comparison:
+    _, train_file, test_file, reading = SETS[name]
+    train, test = load_dataset(folder / train_file if train_file else name, **reading), None
+    if test_file:
+        model = (train.schema, train.encoding, train.X.dtype)
+        test = load_for_model(
+            folder / test_file, *model, labelled=True, **reading_for_test(reading)
+        )
+    return compare_datasets(train, test, Options(), Plan())
+
+
+def markdown(title: str, comparison: Comparison, seconds: float) -> str:
+    rows: list[list[str]] = []
+    for name, *cells in table.cells(comparison.results):
+        if name != table.RANGE:
+            rows.append([name, *cells])
+        else:
+            pairs = zip(rows[-1][1:], cells, strict=True)
+            rows[-1][1:] = [f"{middle} ({span})" if span else middle for middle, span in pairs]
+    rule = ["---", *["---:"] * (len(table.HEADER) - 1)]
+    lines = [f"| {' | '.join(row)} |" for row in (table.HEADER, rule, *rows)]
+    failures = [f"\n`{r.name}`: {r.failure}" for r in comparison.results if r.failure]
+    sizes = f"{len(comparison.train.y):,} training rows and {len(comparison.test.y):,} test rows"
+    opening = f"{sizes}. The whole comparison took {seconds:.0f} s."
+    return "\n".join([f"### {title}", "", opening, "", *lines, *failures, ""])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("sets", nargs="*", help=f"some of {', '.join(SETS)}; all by default")
+    args = parser.parse_args()
+    if unknown := set(args.sets) - SETS.keys():
+        parser.error(f"unknown set {unknown.pop()!r}")
+    for name in args.sets or SETS:
+        began = time.perf_counter()
+        with progress():
+            comparison = compare_on(name, args.folder)
+        print(markdown(SETS[name][0], comparison, time.perf_counter() - began), flush=True)
+
+
+if __name__ == "__main__":
+    main()
