@@ -23,10 +23,11 @@ def check_evidence(
     ``numbers`` are the rows' places in the file, if they are not 0, 1, 2 and so on.
     """
     rows, scale = _exact_rows(X, evidence["denominators"])
+    dropped = set(evidence["dropped_rows"])
     numbers = range(len(rows)) if numbers is None else numbers
     classes: dict[Any, dict[int, Row]] = {label: {} for label in evidence["classes"]}
     for number, row, label in zip(numbers, rows, y, strict=True):
-        if label in classes and number not in evidence["dropped_rows"]:
+        if label in classes and number not in dropped:
             classes[label][int(number)] = row
     faults = []
     for pair in evidence["pairs"]:

@@ -29,7 +29,7 @@ CATALOGUE = {
     "large constant column": ([[1, 99999]], [[2, 99999]], 1),
     "more columns than rows": (np.eye(9)[:2], np.eye(9)[2:4], 1),
     "an outlier near the other set": ([*SQUARE, [8.99, 0.5]], np.add(SQUARE, [9, 0]), 0.01),
-    "means point the wrong way": ([[0, 0], [100, 1]], [[-50, 0.5], [0, 1]], 100 / math.hypot(100, 1)),
+    "misleading means": ([[0, 0], [100, 1]], [[-50, 0.5], [0, 1]], 100 / math.hypot(100, 1)),
     "xor": ([[0, 0], [1, 1]], [[0, 1], [1, 0]], 0),
     "equal rows": ([[5, 1]], [[5, 1]], 0),
     "a shared corner": (SQUARE, np.add(SQUARE, 1), 0),
