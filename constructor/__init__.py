@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 from constructor.errors import ConstructorError, InputError, NotProvedError, TooLargeError
 
 if TYPE_CHECKING:
-    from constructor.analysis import bound, separable
+    from constructor.analysis import bound
     from constructor.api import Network, build, load
     from constructor.estimator import ConstructedClassifier
     from constructor.projection import ClassMeanProjection
     from constructor.proof.certificate import Certificate
     from constructor.report.plotting import plot
+    from constructor.separability import separable
     from constructor.steps import assemble, decompose, separate
     from constructor.training.comparison import compare
     from constructor.verification import verify
@@ -59,7 +60,7 @@ _HOMES = {
     "decompose": "steps",
     "load": "api",
     "plot": "report.plotting",
-    "separable": "analysis",
+    "separable": "separability",
     "separate": "steps",
     "verify": "verification",
 }
