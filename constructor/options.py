@@ -29,15 +29,15 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        _check_choice("method", self.method, METHODS)
-        _check_choice("solver", self.solver, SOLVERS)
-        if self.margin is not None and not (_is_number(self.margin) and self.margin >= 0):
+        check_choice("method", self.method, METHODS)
+        check_choice("solver", self.solver, SOLVERS)
+        if self.margin is not None and not (is_number(self.margin) and self.margin >= 0):
             raise InputError(f"The margin must be a distance of 0 or more, not {self.margin!r}.")
         if self.max_nodes is not None:
-            _check_count("--max-nodes", self.max_nodes, 1)
+            check_count("--max-nodes", self.max_nodes, 1)
         if self.jobs not in (None, -1):
-            _check_count("--jobs", self.jobs, 1)
-        _check_count("--seed", self.seed, 0)
+            check_count("--jobs", self.jobs, 1)
+        check_count("--seed", self.seed, 0)
 
     @property
     def node_limit(self) -> int:
@@ -45,15 +45,15 @@ class Options:
         return MAX_NODES[self.method] if self.max_nodes is None else int(self.max_nodes)
 
 
-def _is_number(value: object) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"Unknown {name} {value!r}. Choose from {', '.join(choices)}.")
 
 
-def _check_count(flag: str, value: object, least: int) -> None:
+def check_count(flag: str, value: object, least: int) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{flag} must be a whole number of {least} or more, not {value!r}.")

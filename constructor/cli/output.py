@@ -21,7 +21,7 @@ from constructor.progress import Listener, listening
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 
-_PATIENCE = 1.0  # Seconds of work before a log gets its first line of progress.
+_PATIENCE = 2.0  # Seconds of work before a log gets its first line of progress.
 _LOG_INTERVAL = 5.0
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != 10}
 
