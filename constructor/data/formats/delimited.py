@@ -50,6 +50,8 @@ def _rows(text: str, source: str, separator: str, skip: int) -> Iterator[Row]:
     line = skip + 1
     try:
         for cells in reader:
+            if separator == " " and cells[:1] == ["#"]:
+                cells[:2] = [" ".join(cells[:2])]  # The comment sign is no column.
             yield line, cells
             line = skip + reader.line_num + 1
     except csv.Error as error:
@@ -66,7 +68,7 @@ def _separator(text: str, source: str, skip: int) -> str:
     samples = {separator: _sample(start, separator) for separator in (*_SEPARATORS, " ")}
     fits = {separator: _fit(rows) for separator, rows in samples.items()}
     best = max(_SEPARATORS, key=fits.__getitem__)
-    if fits[" "] > 2 * fits[best] and any(map(is_number, samples[" "][-1])):
+    if fits[" "] >= max(1, 2 * fits[best]) and any(map(is_number, samples[" "][-1])):
         return " "
     rows = samples[best]
     numbers = all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row)) for row in rows[1:])

@@ -36,7 +36,7 @@ def read_parquet(content: bytes, source: str) -> Table:
 
 
 def _column_order(stored: Any) -> list[int]:
-    """pandas stores its index last, where it would pass for the label. A nameless one is no data."""
+    """pandas stores its index last, where it would pass for the label. A nameless one goes."""
     index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
     names = stored.column_names
     kept = [at for at, name in enumerate(names) if not name.startswith("__index_level_")]

@@ -1,0 +1,86 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import torch
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+from constructor import ConstructedClassifier
+from constructor.errors import InputError
+
+X, Y = load_iris(return_X_y=True)
+
+# These checks fit equal rows with different labels, which no exact fit can do.
+CONFLICTING = ()
+
+
+@parametrize_with_checks([ConstructedClassifier()])
+def test_scikit_learns_checks(estimator, check):
+    if check.func.__name__ in CONFLICTING:
+        with pytest.raises((InputError, AssertionError)) as error:
+            check(estimator)
+        assert "equal rows have different labels" in f"{error.value} {error.value.__cause__}"
+        estimator = clone(estimator).set_params(conflicts="majority")
+    check(estimator)
+
+
+def test_feature_names_are_held_to_scikit_learns_rules():
+    check_dataframe_column_names_consistency("ConstructedClassifier", ConstructedClassifier())
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, scipy.sparse.csr_matrix, torch.tensor])
+def test_every_training_row_is_right_also_after_pickling(convert):
+    fitted = ConstructedClassifier().fit(convert(X), torch.tensor(Y))
+    assert fitted.certificate_.proved
+    assert np.array_equal(pickle.loads(pickle.dumps(fitted)).predict(convert(X)), Y)
+
+
+def test_pipeline_cross_validation_and_grid_search():
+    pipeline = make_pipeline(StandardScaler(), ConstructedClassifier())
+    assert cross_val_score(pipeline, X, Y, cv=3, error_score="raise").mean() > 0.85
+    grid = {"activation": ["relu", "tanh"]}
+    search = GridSearchCV(ConstructedClassifier(), grid, cv=2, error_score="raise").fit(X, Y)
+    assert search.score(X, Y) == 1
+
+
+def test_scores_follow_classes_and_are_no_probabilities():
+    labels = np.array(["10", "9", "100"])[Y]
+    fitted = ConstructedClassifier().fit(X, labels)
+    assert fitted.classes_.tolist() == list(fitted.network_.classes) == ["10", "100", "9"]
+    assert np.array_equal(fitted.classes_[fitted.decision_function(X).argmax(axis=1)], labels)
+    assert not hasattr(fitted, "predict_proba")
+
+
+def test_a_class_that_conflicts_remove_is_not_among_the_classes():
+    fitted = ConstructedClassifier(conflicts="drop").fit([[0], [0], [1], [2]], ["a", "b", "b", "c"])
+    assert (fitted.classes_.tolist(), fitted.dropped_rows_.tolist()) == (["b", "c"], [0, 1])
+    assert fitted.predict([[1], [2]]).tolist() == ["b", "c"]
+
+
+def test_folds_with_values_that_training_never_saw():
+    frame = pd.DataFrame(
+        {"colour": ["red", "red", "red", "blue", "blue", "green"], "size": [1, 2, None, 7, 8, 9]}
+    )
+    labels = [0, 0, 0, 1, 1, 1]
+    with pytest.raises(InputError, match="column 'size': the value is missing"):
+        cross_val_predict(ConstructedClassifier(), frame, labels, cv=LeaveOneOut())
+    fitted = ConstructedClassifier(handle_unknown="impute").fit(frame.drop([2, 4, 5]), [0, 0, 1])
+    filled = pd.DataFrame({"colour": ["red", "red"], "size": [2, 9]})
+    assert np.array_equal(
+        fitted.decision_function(frame.iloc[[2, 5]]), fitted.decision_function(filled)
+    )
+
+
+def test_text_in_a_list_of_rows():
+    rows = [["red", 1.5], ["blue", 1.5]]
+    assert ConstructedClassifier().fit(rows, [True, False]).predict(rows).tolist() == [True, False]
