@@ -2,9 +2,10 @@
 
 import functools
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -39,37 +40,67 @@ def checkpoint() -> None:
         raise Abandoned
 
 
+class Workers(Generic[Shared]):
+    """Runs batches of tasks that all read the same ``shared`` data.
+
+    Threads do the work, on all cores if ``jobs`` is None; ``light`` work, for which threads cost
+    more than they save, stays in the calling one. Inside ``joblib.parallel_config(backend="dask")``
+    the cluster does it, and gets ``shared`` once for all batches.
+    """
+
+    def __init__(self, shared: Shared, jobs: int | None = None, light: bool = False) -> None:
+        self.shared = shared
+        self._jobs = jobs
+        self._light = light
+        self._sent: Any = None
+
+    def run(
+        self, function: Callable[[Shared, Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        """Yield ``function(shared, task)`` for each task, in order, with one BLAS thread a task."""
+        import joblib
+        from joblib.parallel import get_active_backend
+
+        pending = list(tasks)
+        backend, _ = get_active_backend(prefer="threads")
+        remote = not getattr(backend, "supports_sharedmem", False)
+        with one_blas_thread():
+            if self._jobs == 1 or (not remote and (self._light or len(pending) < 2)):
+                for task in pending:
+                    yield function(self.shared, task)
+                return
+            shared = self._share(getattr(backend, "client", None))
+            stop = None if remote else threading.Event()
+            pool = joblib.Parallel(
+                n_jobs=self._jobs or -1, prefer="threads", batch_size=1, return_as="generator"
+            )
+            results = pool(joblib.delayed(_run)(function, shared, task, stop) for task in pending)
+            try:
+                yield from results
+            finally:
+                if stop is not None:
+                    stop.set()
+                with warnings.catch_warnings():
+                    # joblib warns of the tasks that a caller who has seen enough leaves undone.
+                    warnings.simplefilter("ignore", UserWarning)
+                    results.close()
+
+    def _share(self, client: Any) -> Any:
+        if client is None:
+            return self.shared
+        if self._sent is None:
+            self._sent = client.scatter([self.shared], broadcast=True, hash=False)[0]
+        return self._sent
+
+
 def run_tasks(
     function: Callable[[Shared, Task], Result],
     shared: Shared,
     tasks: Iterable[Task],
     jobs: int | None = None,
 ) -> Iterator[Result]:
-    """Yield ``function(shared, task)`` for each task, in order, with one BLAS thread a task.
-
-    Threads do the work, on all cores if ``jobs`` is None. Inside
-    ``joblib.parallel_config(backend="dask")`` the cluster does, and gets ``shared`` once.
-    """
-    import joblib
-    from joblib.parallel import get_active_backend
-
-    pending = list(tasks)
-    backend, _ = get_active_backend(prefer="threads")
-    remote = not getattr(backend, "supports_sharedmem", False)
-    with one_blas_thread():
-        if not remote and (jobs == 1 or len(pending) < 2):
-            for task in pending:
-                yield function(shared, task)
-            return
-        client = getattr(backend, "client", None)
-        sent = shared if client is None else client.scatter([shared], broadcast=True, hash=False)[0]
-        stop = None if remote else threading.Event()
-        pool = joblib.Parallel(n_jobs=jobs or -1, prefer="threads", batch_size=1)
-        try:
-            yield from pool(joblib.delayed(_run)(function, sent, task, stop) for task in pending)
-        finally:
-            if stop is not None:
-                stop.set()
+    """One batch of tasks: see `Workers`."""
+    return Workers(shared, jobs).run(function, tasks)
 
 
 def _run(

@@ -1,0 +1,166 @@
+"""One cell: few faces that shut out every given row of other classes, and hold many of its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.decomposition.face import WORTHWHILE, next_face, place
+from constructor.decomposition.sketch import sharpen, sketch_cell
+from constructor.decomposition.space import Space, T, score_table
+from constructor.geometry.soft import Softness
+from constructor.parallel import Workers, checkpoint
+
+_LEAST_BORROWED = 0.02  # The share of the rows outside that a borrowed face must shut out.
+_BORROWING_WORK = 2**32  # Multiplications that the look through the faces in use may take.
+
+
+@dataclass(frozen=True, eq=False)
+class Growth:
+    """The faces in use that a cell borrows, the planes that it adds, and the rows that it holds."""
+
+    borrowed: list[int]
+    planes: list[np.ndarray]
+    rows: np.ndarray
+
+
+def grow_cell(
+    workers: Workers[Space],
+    inside: np.ndarray,
+    outside: np.ndarray,
+    in_use: list[np.ndarray],
+    seed: int,
+    sketch: np.ndarray | None = None,
+) -> Growth:
+    """A cell that holds at least one row of ``inside``, and shuts out all of ``outside``."""
+    space = workers.shared
+    borrowed: list[int] = []
+    if sketch is None:
+        borrowed, held, left = _borrow(space, inside, outside, in_use)
+        if len(held) > space.outline.shape[1] and len(left) > 4:
+            sketch = sketch_cell(space, held, left, seed)
+    else:
+        held, left = inside, outside
+    planes: list[np.ndarray] = []
+    if sketch is not None:
+        planes, held, left = _harden(workers, held, left, sketch)
+    while len(left):
+        checkpoint()
+        cut = next_face(space, held, left)
+        planes.append(cut.plane)
+        held, left = held[cut.holds], left[~cut.shuts_out]
+    grown = Growth(borrowed, planes, held)
+    return _refine(space, inside, outside, in_use, grown) if space.axes is None else grown
+
+
+def _borrow(
+    space: Space, inside: np.ndarray, outside: np.ndarray, in_use: list[np.ndarray]
+) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """Faces of earlier cells, which cost no node, with the rows that they hold and leave in."""
+    if not in_use or len(in_use) * (len(inside) + len(outside)) * space.width > _BORROWING_WORK:
+        return [], inside, outside
+    planes = np.array(in_use)
+    loses = space.reaches(inside, planes, 1) > 0
+    # A face that loses most of the rows inside will never be worth taking.
+    fit = np.flatnonzero(np.count_nonzero(loses, axis=1) <= len(inside) // 2)
+    loses, shuts = loses[fit], space.reaches(outside, planes[fit], -1) > 0
+    borrowed = []
+    while len(outside) and len(fit):
+        merit = shuts.sum(axis=1) / len(outside) - T.share * loses.sum(axis=1) / len(inside)
+        best = merit.argmax()
+        if merit[best] <= _LEAST_BORROWED:
+            break
+        borrowed.append(int(fit[best]))
+        holds, stays = ~loses[best], ~shuts[best]
+        inside, loses = inside[holds], loses.compress(holds, axis=1)
+        outside, shuts = outside[stays], shuts.compress(stays, axis=1)
+    return borrowed, inside, outside
+
+
+def _harden(
+    workers: Workers[Space], inside: np.ndarray, outside: np.ndarray, sketch: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """Faces from a sketch, with the rows that they hold and those that they leave in."""
+    space = workers.shared
+    if space.axes is None:
+        planes = sharpen(space, inside, outside, sketch)
+    else:
+        server = score_table(space.outline, outside, sketch).argmax(axis=0)
+        lifted = np.column_stack([sketch[:, :-1] @ space.axes.T, sketch[:, -1]])
+        tasks = [(inside, outside[server == face], lifted[face]) for face in np.unique(server)]
+        planes = np.array(list(workers.run(_widen, tasks)))
+    held = inside[score_table(space.points, inside, planes).max(axis=0) < 0.5]
+    if len(held) < 0.3 * len(inside):
+        return [], inside, outside
+
+    outer = space.reaches(outside, planes, -1)
+    server, stays = outer.argmax(axis=0), np.ones(len(outside), bool)
+    faces = []
+    for face, plane in enumerate(planes):
+        served = np.flatnonzero(stays & (server == face))
+        cut = place(space, held, outside[served], plane) if len(served) else None
+        if cut is not None and cut.worth >= WORTHWHILE:
+            faces.append(cut.plane)
+            held = held[cut.holds]
+            stays &= outer[face] <= plane[-1] - cut.plane[-1]
+    return (faces, held, outside[stays]) if faces else ([], inside, outside)
+
+
+def _widen(space: Space, task: tuple[np.ndarray, np.ndarray, np.ndarray]) -> np.ndarray:
+    """A plane sketched in the leading axes, solved again on all features."""
+    inside, outside, plane = task
+    return space.fit(inside, outside, plane, Softness(T.wr * space.ridge, T.wcn, 1.0, T.wtn), 1)
+
+
+def _refine(
+    space: Space, inside: np.ndarray, outside: np.ndarray, in_use: list[np.ndarray], grown: Growth
+) -> Growth:
+    """Turn each new face to win rows back and to take over from others, and drop idle faces."""
+    old = len(grown.borrowed)
+    planes = np.array([in_use[face] for face in grown.borrowed] + grown.planes)
+    loses, shuts = space.reaches(inside, planes, 1) > 0, space.reaches(outside, planes, -1) > 0
+    losers, shutters = loses.sum(axis=0), shuts.sum(axis=0)
+    if not shutters.all() or losers.all():
+        return grown  # A row lies within rounding of a face, and the two sums disagree on it.
+    alive = np.ones(len(planes), bool)
+    for face in [*range(len(planes))] * T.ref:
+        if not alive[face]:
+            continue
+        lonely = shutters == 1
+        duty = outside[lonely & shuts[face]]
+        now_loses, now_shuts = np.zeros(len(inside), bool), np.zeros(len(outside), bool)
+        if len(duty) == 0:
+            alive[face] = False
+        elif face < old:
+            continue
+        else:
+            free = losers == loses[face]
+            later = outside[lonely & shuts[face + 1 :].any(axis=0)]
+            plane = _turn(space, inside[free], duty, later, planes[face])
+            if plane is None:
+                continue
+            now_loses = space.reach(inside, plane, 1) > 0
+            now_shuts = space.reach(outside, plane, -1) > 0
+            worse = np.count_nonzero(now_loses & free) > np.count_nonzero(loses[face] & free)
+            if worse or (lonely & shuts[face] & ~now_shuts).any():
+                continue
+            planes[face] = plane
+        losers += now_loses.astype(int) - loses[face]
+        shutters += now_shuts.astype(int) - shuts[face]
+        loses[face], shuts[face] = now_loses, now_shuts
+    borrowed = [face for face, kept in zip(grown.borrowed, alive, strict=False) if kept]
+    return Growth(borrowed, list(planes[old:][alive[old:]]), inside[losers == 0])
+
+
+def _turn(
+    space: Space, inside: np.ndarray, duty: np.ndarray, later: np.ndarray, plane: np.ndarray
+) -> np.ndarray | None:
+    """A face that still shuts out ``duty``, and leans towards the duties of ``later`` faces."""
+    if len(later):
+        wishes = np.concatenate([np.tile(duty, 4), later])
+        plane = space.fit(inside, wishes, plane, Softness(space.ridge), 3)
+    plane = space.fit(inside, duty, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 6)
+    inner, lowest = space.reach(inside, plane, 1), space.reach(duty, plane, -1).min()
+    if not inner.min() < lowest:
+        return None
+    plane[-1] -= (float(inner[inner < lowest].max()) + float(lowest)) / 2
+    return plane
