@@ -15,7 +15,7 @@ from constructor.network.activations import Activation
 from constructor.network.layers import Model
 from constructor.network.leak import Cancel
 from constructor.problem import Problem
-from constructor.proof.certificate import Certificate
+from constructor.proof.certificate import Certificate, Guarantee
 from constructor.proof.prove import prove
 
 _STEEPER = 64.0
@@ -160,9 +160,8 @@ def _is_finite(model: Model) -> bool:
     return all(np.isfinite(x).all() for layer in model.layers for x in (layer.weight, layer.bias))
 
 
-def _guarantee(problem: Problem, model: Model, margin: float) -> "Guarantee | _Failure":
+def _guarantee(problem: Problem, model: Model, margin: float) -> Guarantee | _Failure:
     """Check the margin on every row that is not excused, and measure what the excused ones got."""
-    from constructor.proof.certificate import Guarantee
     from constructor.proof.radius import certified_at, certified_radii
 
     dataset, excused, jobs = problem.dataset, problem.excused, problem.options.jobs

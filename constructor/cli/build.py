@@ -57,7 +57,7 @@ def build(
     options = Options(
         method, activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
     )
-    _check_savable(options, dtype)
+    check_savable(options, dtype)
     check_target(output, data, reading.get("labels"))
     if report is not None:
         check_target(report, data, reading.get("labels"), output)
@@ -96,7 +96,7 @@ def build(
     say(_next_steps(output, data, reading))
 
 
-def _check_savable(options: Options, dtype: str) -> None:
+def check_savable(options: Options, dtype: str) -> None:
     """Refuse, before any work, an activation that is not covered or has no kernel in ``dtype``."""
     import numpy as np
 

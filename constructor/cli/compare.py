@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from constructor.cli import build_options as shape
-from constructor.cli.build import Report, _check_savable
+from constructor.cli.build import Report, check_savable
 from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, check_target, counted, print_json, progress, say
 from constructor.errors import InputError
@@ -112,7 +112,7 @@ def compare(
     if report is not None:
         check_target(report, data, test, reading.get("labels"), test_labels, save)
     if save is not None:
-        _check_savable(options, dtype)
+        check_savable(options, dtype)
         _check_folder(save)
 
     with progress(quiet):

@@ -37,7 +37,7 @@ def describe_proof(network: "Network") -> str:
 
 def describe_margin(network: "Network", dataset: "Dataset") -> list[str]:
     """The margin that was asked for, and the rows that could not have it."""
-    guarantee = getattr(network.certificate, "guarantee", None)
+    guarantee = network.certificate.guarantee
     if guarantee is None:
         return []
     excused = guarantee.excused_rows

@@ -85,9 +85,9 @@ def test_the_default_class_has_no_cells(method, default):
 
 
 def test_a_row_that_overflows_gets_an_error_and_not_the_first_class():
-    network = constructor.build(*XOR)
+    network = constructor.build([[0, 0], [1, 1]], [0, 1], activation="leaky_relu")
     with pytest.raises(InputError, match="overflows float32"):
-        network.predict([[3e38, -3e38]])
+        network.predict([[3e38, 3e38]])
 
 
 def test_the_radius_of_a_wrong_label_is_0():
