@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils import Tags, assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -100,6 +100,7 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"handle_unknown is 'error' or 'impute', not {self.handle_unknown!r}.")
         X = self._checked(X, reset=True)
         y = column_or_1d(without_torch(y), warn=True)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         classes = np.unique(y)
         dataset = from_arrays(

@@ -20,8 +20,12 @@ from constructor.errors import InputError
 
 X, Y = load_iris(return_X_y=True)
 
-# These checks fit equal rows with different labels, which no exact fit can do.
-CONFLICTING = ()
+# These checks fit rows of zeros with different labels, which no exact fit can do.
+CONFLICTING = (
+    "check_estimator_sparse_tag",
+    "check_estimator_sparse_array",
+    "check_estimator_sparse_matrix",
+)
 
 
 @parametrize_with_checks([ConstructedClassifier()])

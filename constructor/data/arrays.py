@@ -86,7 +86,7 @@ def _features(X: Any, source: str) -> Table:
         return _from_frame(X.to_frame() if X.ndim == 1 else X, source)
     if hasattr(X, "to_pandas"):
         return _features(X.to_pandas(), source)
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not hasattr(X, "toarray"):  # A DOK matrix is a dict too.
         return table_from_columns(list(X), (_as_array(X[name], source) for name in X), source)
     if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
         names = dict.fromkeys(name for row in X for name in row)

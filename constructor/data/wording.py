@@ -1,8 +1,6 @@
 """The small phrases that messages about data share."""
 
-from collections.abc import Iterable
-
-import numpy as np
+from collections.abc import Collection, Iterable
 
 
 def quoted(value: object) -> str:
@@ -24,7 +22,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def places(rows: np.ndarray, lines: np.ndarray | None, most: int = 20) -> str:
+def places(rows: Collection[int], lines: Collection[int] | None, most: int = 20) -> str:
     """Where rows stand in their source: by ``lines`` if it has any, else by ``rows``."""
     plural = "s" * (len(rows) != 1)
     if lines is None:
