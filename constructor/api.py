@@ -65,12 +65,6 @@ class Network:
         """The sizes of the two hidden layers."""
         return self.model.hidden
 
-    @property
-    def part_classes(self) -> tuple[int, ...]:
-        """For each cell of ``faces_of_parts``, the index of the class that it votes for."""
-        votes = self.model.layers[-1].weight[:, : len(self.faces_of_parts)]
-        return tuple(votes.argmax(axis=0).tolist())
-
     def logits(self, X: Any) -> np.ndarray:
         """The logits of the rows, of shape (N, classes). They are votes, not probabilities."""
         return evaluate.logits(self.model, self._rows(X).X)

@@ -17,7 +17,6 @@ from constructor.problem import Problem
 
 _WIDENING = (16, 256)
 _WIDER = "The first planes were too narrow for rounding, so the gaps were widened."
-_MARGIN_GAP = 2.2  # Rows of different classes that are this many margins apart get the margin.
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +144,7 @@ def _plans_from_parts(problem: Problem) -> Iterator[Plan]:
 def _plans_with_margin(problem: Problem, parts: Parts, margin: float) -> Iterator[Plan]:
     """Split the parts until every gap holds the margin twice, or is between two single rows."""
     from constructor.decomposition.grid import grid
+    from constructor.decomposition.margin import CLEARANCE
     from constructor.decomposition.prune import prune
     from constructor.decomposition.split import separate_parts
 
@@ -159,7 +159,7 @@ def _plans_with_margin(problem: Problem, parts: Parts, margin: float) -> Iterato
     if parts.names is not None:
         # Without a floor first: hulls that meet are an error, but hulls that are close are not.
         parts = separate(parts).parts
-    separation = separate(parts, floor=_MARGIN_GAP * margin)
+    separation = separate(parts, floor=CLEARANCE * margin)
     # Sharing may give a part a narrow face that was meant for two excused rows; the grid cannot.
     for method in (grid,) if options.method == "paper" else (prune, grid):
         cells = method(points, separation, default)

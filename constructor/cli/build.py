@@ -75,25 +75,22 @@ def build(
         _print_failure(dataset, error, as_json)
         raise
 
-    margin_lines = summary.describe_margin(network, dataset)
-    if report is not None:
-        from constructor.report.build_report import write_build_report
-
-        with progress(quiet):
-            notes = [*network.notes, *margin_lines]
-            write_build_report(report, network, dataset, seconds=seconds, notes=notes)
+    distances = [*summary.describe_margin(network, dataset), summary.describe_radii(radii)]
     if as_json:
         result = replace(network.certificate, radii=radii).to_json()
         result |= {"options": network.options, "notes": [*dataset.notes, *network.notes]}
         print_json({**result, "seconds": seconds, "output": str(output)})
-        return
-    say("\n".join([*dataset.notes, ""]))
-    say("\n".join(summary.describe_network(network)))
-    say("\n".join([summary.describe_proof(network), *margin_lines, summary.describe_radii(radii)]))
-    say(f"Saved {output}, after {seconds:.2f} s of building and proving.")
+    else:
+        say("\n".join([*dataset.notes, "", *summary.describe_network(network)]))
+        say("\n".join([summary.describe_proof(network), *distances]))
+        say(f"Saved {output}, after {seconds:.2f} s of building and proving.")
+        say(_next_steps(output, data, reading))
     if report is not None:
-        say(f"Wrote the report {report}.")
-    say(_next_steps(output, data, reading))
+        from constructor.report.build_report import write_build_report
+
+        with progress(quiet):
+            write_build_report(report, network, dataset, seconds=seconds, notes=distances)
+        note(f"Wrote the report {report}.")
 
 
 def check_savable(options: Options, dtype: str) -> None:

@@ -21,8 +21,8 @@ def folder(tmp_path, monkeypatch):
 def test_the_demo_runs_and_leaves_nothing_behind(run, folder):
     result = run("demo")
     assert result.code == 0
-    assert "Proved: all 400 rows" in result.out
-    assert "onnxruntime: 400 of 400 rows are right" in result.out
+    assert "Proved: all 300 rows" in result.out
+    assert "onnxruntime: 300 of 300 rows are right" in result.out
     assert [path.name for path in folder.iterdir()] == ["cases.csv"]
 
 

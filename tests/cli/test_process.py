@@ -126,4 +126,4 @@ def test_the_demo_runs_once_installed_outside_the_checkout(source, tmp_path):
 
     assert files(Path(places["purelib"], "constructor")) == files(project / "constructor")
     shutil.rmtree(project)
-    assert "400 of 400 rows are right" in check(scripts / "constructor", "demo", cwd=home)
+    assert "300 of 300 rows are right" in check(scripts / "constructor", "demo", cwd=home)

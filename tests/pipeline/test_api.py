@@ -36,7 +36,6 @@ def test_a_saved_network_comes_back_the_same(tmp_path):
         assert again.certificate == network.certificate
         assert (again.options, again.faces_of_parts) == (network.options, network.faces_of_parts)
         assert again.to_onnx() == (tmp_path / "wine.onnx").read_bytes()
-    assert network.part_classes == tuple(network.cells.owners)
     assert constructor.verify(tmp_path / "wine.onnx", X, y).proved
 
 
@@ -81,6 +80,7 @@ def test_the_default_class_has_no_cells(method, default):
     X, y = load_iris(return_X_y=True)
     network = constructor.build(X, y, method=method, default_class=default)
     assert network.cells.default == default
+    assert default not in network.cells.owners
     assert network.options["default_class"] == default
 
 
