@@ -31,7 +31,7 @@ def write_build_report(
         Bullets(list(dict.fromkeys([*dataset.notes, *network.notes, *notes]))),
         *certificate_section(network.certificate),
         *sizes_section(subject, [("This network", network)]),
-        *closest_section(subject),
+        *closest_section(dataset),
         *gallery(subject, all_views(subject)),
     ]
     write_atomically(path, page(f"A network for {dataset.source}", blocks))

@@ -62,7 +62,7 @@ def write_compare_report(
         ]
     blocks += [
         *sizes_section(subject, networks),
-        *closest_section(subject),
+        *closest_section(dataset),
         *gallery(subject, all_views(subject)),
     ]
     write_atomically(path, page(f"Constructed against trained: {dataset.source}", blocks))

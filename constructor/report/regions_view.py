@@ -1,6 +1,6 @@
 """For two columns of numbers: the parts, their hulls, the faces and the decision regions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from constructor.api import Network
+from constructor.network.layers import Model
 from constructor.proof.evaluate import logits
 from constructor.report.outlines import (
     NO_PART,
@@ -23,7 +24,10 @@ from constructor.report.style import INK, add_legend, counted, drawable, new_fig
 
 _PIXELS = (120, 640)  # The least and the most along one side of the decision regions,
 _NODE_VALUES = 1.5e8  # and the work that they may take.
+_HAIR = 1e-3  # How far to each side of a face the answer is asked for, as a share of the frame.
 _TINT = 0.24
+
+Answer = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,7 @@ class Plan:
 
     hulls: the corners of each part, whose classes are ``hull_classes``.
     edges: (edges, 2, 2), the stretches of faces that bound a cell.
+    borders: the same, but only where the network's answer changes.
     regions: the network's class at each pixel, from the bottom row up.
     """
 
@@ -40,6 +45,7 @@ class Plan:
     hulls: list[np.ndarray]
     hull_classes: np.ndarray
     edges: np.ndarray
+    borders: np.ndarray
     regions: np.ndarray
 
 
@@ -50,7 +56,8 @@ def lies_in_a_plane(network: Network) -> bool:
 
 def plan_of(network: Network, X: np.ndarray, y: np.ndarray) -> Plan:
     """Everything that the picture shows of ``network``, in a frame round the rows ``X``."""
-    flat, scaling = X.astype(float), network.model.scaling
+    model = network.model
+    flat, scaling = X.astype(float), model.scaling
     spread = np.ptp(flat, axis=0)
     border = np.where(spread > 0, 0.1 * spread, np.maximum(1.0, 1e-3 * np.abs(flat[0])))
     low, high = flat.min(axis=0) - border, flat.max(axis=0) + border
@@ -62,33 +69,34 @@ def plan_of(network: Network, X: np.ndarray, y: np.ndarray) -> Plan:
     members = [np.flatnonzero(parts == part) for part in np.unique(parts[parts != NO_PART])]
     normals, offsets = face_planes(network)
     in_square = normals * (frame[1] - frame[0]), offsets + normals @ frame[0]
-    edges = [cell_edges(*in_square, faces) for faces in network.faces_of_parts]
+    edges = np.concatenate(
+        [np.empty((0, 2, 2)), *(cell_edges(*in_square, faces) for faces in network.faces_of_parts)]
+    )
+
+    def in_frame(places: np.ndarray) -> np.ndarray:
+        return np.asarray(low + places * (high - low))
+
+    def answer(places: np.ndarray) -> np.ndarray:
+        return np.asarray(logits(model, in_frame(places).astype(model.dtype)).argmax(axis=1))
+
+    side = _pixels_a_side(model)
+    steps = (np.arange(side) + 1 / 2) / side
+    pixels = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     return Plan(
         low,
         high,
         [hull(flat[rows]) for rows in members],
         y[[rows[0] for rows in members]],
-        low + np.concatenate([np.empty((0, 2, 2)), *edges]) * (high - low),
-        _decide(network, low, high),
+        in_frame(edges),
+        in_frame(_borders(edges, answer, side)),
+        answer(pixels).reshape(side, side),
     )
 
 
 def regions_figure(network: Network, X: np.ndarray, y: np.ndarray, notes: Sequence[str]) -> Figure:
     """The parts in their hulls on the left, and the faces over the regions on the right."""
     plan, classes = plan_of(network, X, y), network.classes
-    words = [
-        "A part is the rows of one class that one cell holds, drawn with their convex hull. "
-        "The dark lines are the faces that bound the cells, and the shading is the network's "
-        "answer."
-    ]
-    if len(classes) > 2:
-        words.append("A cell may reach under those of other classes, which then overrule it.")
-    without = sorted(set(range(len(classes))) - set(cell_classes(network).tolist()))
-    if len(without) == 1 and network.options.get("method") != "accurate":
-        words.append(f"Class {drawable(classes[without[0]])} needs no cells: it gets the rest.")
-    elif network.options.get("method") == "accurate":
-        words.append("Outside the cells, further nodes of the accurate method decide.")
-    figure = new_figure(11, 5.2, [*words, *notes])
+    figure = new_figure(11, 5.2, [_caption(network), *notes])
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
     draw_hulls(left, plan.hulls, palette(len(classes))[plan.hull_classes])
     draw_regions(right, plan, len(classes))
@@ -96,6 +104,9 @@ def regions_figure(network: Network, X: np.ndarray, y: np.ndarray, notes: Sequen
     faces = {face for faces in network.faces_of_parts for face in faces}
     left.set_title(f"{counted(len(plan.hulls), 'part')} in convex hulls")
     right.set_title(f"{counted(len(faces), 'face')} and the decision regions")
+    if not faces:
+        left.set_title("The rows")
+        right.set_title("The decision regions")
     left.set_ylabel(drawable(network.schema.columns[1].name, 50))
     for axes in (left, right):
         draw_dots(axes, X, y, len(classes), zorder=3)
@@ -121,15 +132,45 @@ def draw_regions(axes: Axes, plan: Plan, n_classes: int) -> None:
 
 
 def draw_faces(axes: Axes, plan: Plan) -> None:
-    """The cells' edges: the more there are, the finer."""
-    width = float(np.clip(5 / np.sqrt(1 + len(plan.edges)), 0.2, 1.2))
-    axes.add_collection(LineCollection(list(plan.edges), colors=INK, lw=width, zorder=4))
+    """The cells' edges, dark where they decide. The more there are, the finer."""
+    width = float(np.clip(9 / np.sqrt(1 + len(plan.borders)), 0.4, 1.4))
+    faint = float(np.clip(2 / np.sqrt(1 + len(plan.edges)), 0.05, 0.3))
+    axes.add_collection(LineCollection(list(plan.edges), colors=INK, lw=width / 2, alpha=faint))
+    axes.add_collection(LineCollection(list(plan.borders), colors=INK, lw=width, zorder=4))
 
 
-def _decide(network: Network, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    model = network.model
+def _caption(network: Network) -> str:
+    if not network.faces_of_parts:
+        return "The shading is the network's answer. Its readout fits every row with no cells."
+    words = (
+        "A part is the rows of one class that one cell holds, drawn with their convex hull. The "
+        "shading is the network's answer. Lines are the cells' faces, dark where that changes."
+    )
+    if len(np.unique(cell_classes(network))) > 1:
+        words += " Cells may overlap, and so may their parts: the earlier cell then decides."
+    if network.options.get("method") == "accurate":
+        return words + " Outside the cells, the accurate method's further nodes decide."
+    return words + " What lies in no cell gets the default class."
+
+
+def _borders(edges: np.ndarray, answer: Answer, side: int) -> np.ndarray:
+    """The stretches of ``edges``, in the unit square, with different answers on their sides."""
+    along = edges[:, 1] - edges[:, 0]
+    lengths = np.linalg.norm(along, axis=1)
+    if not lengths.any():
+        return edges[:0]
+    steps = np.ceil(lengths * min(_PIXELS[1], side**2 / (2 * lengths.sum()))).astype(int)
+    edge = np.repeat(np.arange(len(edges)), steps)
+    place = np.arange(len(edge)) - (np.cumsum(steps) - steps)[edge]
+    step = along[edge] / steps[edge, None]
+    starts = edges[edge, 0] + place[:, None] * step
+    across = _HAIR * along[edge, ::-1] * (1, -1) / lengths[edge, None]
+    decides = answer(starts + step / 2 + across) != answer(starts + step / 2 - across)
+    joined = decides[1:] & decides[:-1] & (place[1:] > 0)
+    first, last = decides & np.append(True, ~joined), decides & np.append(~joined, True)
+    return np.stack([starts[first], (starts + step)[last]], axis=1)
+
+
+def _pixels_a_side(model: Model) -> int:
     work = sum(len(layer.bias) + layer.weight.size / 100 for layer in model.layers)
-    side = int(np.clip(np.sqrt(_NODE_VALUES / work), *_PIXELS))
-    steps = (np.arange(side) + 1 / 2) / side
-    pixels = low + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) * (high - low)
-    return np.asarray(logits(model, pixels.astype(model.dtype)).argmax(axis=1).reshape(side, side))
+    return int(np.clip(np.sqrt(_NODE_VALUES / work), *_PIXELS))

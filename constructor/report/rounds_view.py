@@ -40,7 +40,8 @@ def rounds_figure(
     names = [drawable(classes[k]) for k in pair]
     words = [
         "A round projects the rows on the line through the two means. Those outside the grey band "
-        "become parts, and those in it go on. Upwards is the direction of most remaining variance.",
+        "become parts, and those in it are left for the next. Upwards is the direction of most "
+        "remaining variance.",
         f"Class {names[0]} ends with {counted(len(found.parts[0]), 'part')}, "
         f"and class {names[1]} with {len(found.parts[1]):,}.",
     ]
@@ -107,5 +108,5 @@ def _mark_round(axes: Axes, number: int, turn: Round) -> None:
     for mark in (turn.cy, turn.cx):
         axes.axvline(mark, color=FAINT, lw=0.8, ls="--")
     axes.set_xlim(limits)
-    outcome = f"{left[0]:,} + {left[1]:,} rows go on" if any(left) else "no overlap is left"
-    axes.set_title(f"Round {number}: {outcome}", size=10)
+    outcome = f"{left[0]:,} + {left[1]:,}" if any(left) else "no overlap"
+    axes.set_title(f"Round {number} leaves {outcome}", size=10)

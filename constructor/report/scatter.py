@@ -46,8 +46,8 @@ def draw_lanes(axes: Axes, values: np.ndarray, y: np.ndarray, classes: Sequence[
     present, lanes, sizes = np.unique(y, return_inverse=True, return_counts=True)
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(y)) * (sizes[lanes] > 12)
     draw_dots(axes, np.column_stack([values, lanes + jitter]), y, len(classes))
-    named = np.arange(0, len(present), -(-len(present) // MOST_IN_LEGEND))
-    axes.set_yticks(named, [drawable(classes[k], 16) for k in present[named]])
+    named = np.arange(0, len(present), 1 if len(present) <= MOST_IN_LEGEND else len(present) // 12)
+    axes.set_yticks(named, [drawable(classes[k], 20) for k in present[named]])
     axes.set_ylim(len(present) - 0.3, -0.7)
     axes.set_ylabel("Class")
 

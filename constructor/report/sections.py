@@ -100,9 +100,9 @@ def _share_in_words(name: str, nodes: int, bound: int) -> str:
     return f"{name} has {100 * nodes / bound:.3g}% of that."
 
 
-def closest_section(subject: Subject) -> list[Block]:
+def closest_section(dataset: Dataset) -> list[Block]:
     """The two rows of different classes that are hardest to tell apart, side by side."""
-    dataset, points = subject.dataset, subject.points
+    points = features = dataset.encoding.apply(dataset.X)
     most = int(np.sqrt(_MOST_PRODUCTS / (points.shape[1] + _PAIR_OVERHEAD)))
     rows = np.arange(len(points))
     among = ""
@@ -112,14 +112,13 @@ def closest_section(subject: Subject) -> list[Block]:
         among = f" in a sample of {len(rows):,} rows (constructor bound searches them all)"
     distance, *found = closest_rows(points, dataset.y[rows])
     pair = rows[found]
-    features = np.abs(np.diff(subject.points[pair].astype(float), axis=0))[0]
-    gaps = np.bincount(dataset.encoding.source, features, len(dataset.schema.columns))
+    apart = np.abs(np.diff(features[pair].astype(float), axis=0))[0]
+    gaps = np.bincount(dataset.encoding.source, apart, len(dataset.schema.columns))
     differing = np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps)]
-    units = "scaled units" if subject.scaled else "the data's own units"
     words = (
-        f"The closest two rows of different classes{among} are {distance:.4g} apart, in {units}. "
-        "No network can keep both labels within more than half that distance of the rows. If one "
-        f"label is a mistake, the network reproduces the mistake. The rows differ in "
+        f"The closest two rows of different classes{among} are {distance:.4g} apart, in the "
+        "data's own units. No network can give both a radius of more than half that. If one of the "
+        "labels is a mistake, a proved network reproduces the mistake. The rows differ in "
         f"{counted(len(differing), 'column')}"
     )
     words += ", most of all in these." if len(differing) > _MOST_COLUMNS else "."
