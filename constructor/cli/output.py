@@ -15,11 +15,14 @@ from typing import Annotated, Any
 
 import typer
 
+from constructor.data.wording import counted as counted
 from constructor.errors import InputError
 from constructor.progress import Listener, listening
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+Json = Annotated[
+    bool, typer.Option("--json", metavar="", help="Print the result as one JSON object.")
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", metavar="", help="Show no progress.")]
 
 _PATIENCE = 2.0  # Seconds of work before a log gets its first line of progress.
 _LOG_INTERVAL = 5.0
@@ -48,11 +51,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for first, *rest in lines:
         cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
         say("  ".join([first.ljust(widths[0]), *cells]).rstrip())
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """``1 row``, ``12,665 rows``."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def check_target(path: Path, *others: str | Path | None) -> None:

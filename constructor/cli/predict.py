@@ -12,7 +12,10 @@ from constructor.cli.output import Json, Quiet, note, print_json, progress
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="A network from build.")]
 WithRadius = Annotated[
-    bool, typer.Option("--radius", help="Add the distance within which each label cannot change.")
+    bool,
+    typer.Option(
+        "--radius", metavar="", help="Add the distance within which each label cannot change."
+    ),
 ]
 Norm = Annotated[Literal["2", "inf"], typer.Option(help="Euclidean or maximum norm, for --radius.")]
 Units = Annotated[

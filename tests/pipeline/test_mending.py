@@ -111,7 +111,9 @@ def test_the_limit_counts_the_nodes_that_cancel_a_leak():
 def test_a_margin_holds_for_all_but_the_excused_rows(method, activation, classify):
     iris, margin = load_dataset("iris"), 0.15
     X, y = iris.X, iris.y
-    how = {"parts": np.arange(150) * (y > 0)} if method == "own parts" else {"method": method}
+    parts = np.digitize(X[:, 3], [1.35, 1.85]), np.digitize(X[:, 2], [4.45, 5.15])
+    doubtful = (parts[0] == 1) & (parts[1] == 1)
+    how = {"parts": np.arange(150) * doubtful} if method == "own parts" else {"method": method}
     network = constructor.build(X, y, margin=margin, activation=activation, **how)
 
     distances = np.linalg.norm(X[:, None] - X, axis=2)
