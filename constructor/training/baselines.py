@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,12 +16,22 @@ from constructor.training.descent import Recipe, as_tensor, descend, seeded
 from constructor.training.modules import module_of, random_layers
 from constructor.training.plan import Plan
 
-RATES = {"adam": (3e-2, 1e-2, 3e-3, 1e-3), "sgd": (1e-1, 3e-2, 1e-2, 3e-3)}
-
 _LARGEST_BATCH = 200
 _LEAST_STEPS = 8  # An epoch of a small set still has this many steps.
-_TRIAL_STEPS = 200
 _SAMPLE = 2048
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Learning rates to try, each for about ``steps`` steps."""
+
+    rates: tuple[float, ...]
+    steps: int = 200
+    decay: bool = False
+
+
+# At a constant rate, since a quick decay hides the noise that a long run would suffer from.
+TRIALS = {"adam": Trial((3e-2, 1e-2, 3e-3, 1e-3)), "sgd": Trial((1e-1, 3e-2, 1e-2, 3e-3))}
 
 
 def training_scaling(features: np.ndarray, image: bool = False) -> Scaling:
@@ -42,10 +52,11 @@ def sample_of(points: np.ndarray) -> torch.Tensor:
 def random_start(
     points: np.ndarray, n_classes: int, hidden: Sequence[int], activation: Nonlinearity
 ) -> nn.Module:
-    """torch's random weights, with biases that keep narrow layers from starting dead.
+    """torch's random weights, in a start that narrow layers survive.
 
     A ReLU that is off for every row never learns, and in a layer of a node or two that is the
-    end of the network. So each hidden node starts a deviation above 0, on for most rows.
+    end of the network. So each hidden node starts a deviation above 0, on for most rows. And
+    the output layer starts at 0, since a weight of the wrong sign would drive its node off.
     """
     sizes = (points.shape[1], *hidden, n_classes)
     module = module_of(random_layers(sizes, activation, points.dtype))
@@ -56,6 +67,8 @@ def random_start(
                 deviation, mean = torch.std_mean(step(values), dim=0, correction=0)
                 step.bias += deviation - mean
             values = step(values)
+        for weight in module[-1].parameters():
+            weight.zero_()
     return module
 
 
@@ -90,23 +103,23 @@ def choose_recipe(
     points: np.ndarray,
     y: np.ndarray,
     plan: Plan,
-    rates: Sequence[float],
+    trial: Trial,
     seed: int,
 ) -> Recipe:
-    """The plan's recipe. Without a rate, the one of ``rates`` that does best in a short trial.
+    """The plan's recipe. Without a rate, the one that does best in the ``trial``.
 
-    Best is the lowest training loss, so no test row has a say.
+    Best is the lowest training loss over the trial's second half, so no test row has a say.
     """
     batch = plan.batch or min(_LARGEST_BATCH, max(4, len(y) // _LEAST_STEPS))
-    recipe = Recipe(plan.optimizer, plan.rate or rates[0], batch, plan.epochs, decay=True)
+    recipe = Recipe(plan.optimizer, plan.rate or trial.rates[0], batch, plan.epochs, decay=True)
     if plan.rate is not None:
         return recipe
-    epochs = min(plan.epochs, math.ceil(_TRIAL_STEPS / math.ceil(len(y) / batch)))
+    epochs = min(plan.epochs, math.ceil(trial.steps / math.ceil(len(y) / batch)))
 
     def loss(rate: float) -> float:
-        trial = replace(recipe, rate=rate, epochs=epochs)
+        short = replace(recipe, rate=rate, epochs=epochs, decay=trial.decay)
         with seeded(seed):
-            *_, last = descend(start(), points, y, trial, f"trying the rate {rate:g}")
-        return last.loss
+            run = list(descend(start(), points, y, short, f"trying the rate {rate:g}"))
+        return float(np.mean([epoch.loss for epoch in run[len(run) // 2 :]]))
 
-    return replace(recipe, rate=min(rates, key=loss))
+    return replace(recipe, rate=min(trial.rates, key=loss))

@@ -87,9 +87,9 @@ def _trained(
     plan: Plan,
     seeds: range,
 ) -> Result:
-    points, y, rates = bench.points, bench.train.y, baselines.RATES[plan.optimizer]
+    points, y, trial = bench.points, bench.train.y, baselines.TRIALS[plan.optimizer]
     with _heading(name):
-        recipe = baselines.choose_recipe(start, points, y, plan, rates, seeds[0])
+        recipe = baselines.choose_recipe(start, points, y, plan, trial, seeds[0])
     runs = []
     for seed in seeds:
         with _heading(f"{name}, seed {seed}"), seeded(seed):
@@ -106,7 +106,7 @@ def _tuned(built: Result, bench: Bench, plan: Plan) -> tuple[Result, ...]:
     start = partial(tuning.Tunable, model.layers, points, train.image)
     with _heading("fine-tuning"):
         shorter = replace(plan, epochs=plan.tune_epochs)
-        recipe = baselines.choose_recipe(start, points, train.y, shorter, tuning.RATES, run.seed)
+        recipe = baselines.choose_recipe(start, points, train.y, shorter, tuning.TRIAL, run.seed)
     pairs = []
     for run, network in networks:
         with _heading(f"fine-tuning, seed {run.seed}"):

@@ -23,7 +23,7 @@ class Plan:
     rate: float | None = None
     batch: int | None = None
     epochs: int = 200
-    tune_epochs: int = 30
+    tune_epochs: int = 100
 
     def __post_init__(self) -> None:
         for method in self.methods:

@@ -19,11 +19,13 @@ from constructor.proof.certificate import Certificate
 from constructor.proof.evaluate import logits
 from constructor.proof.prove import prove
 from constructor.proof.radius import certified_radii
-from constructor.training.descent import Fit, Recipe, assess, descend, predicted, seeded
+from constructor.training.descent import Epoch, Fit, Recipe, assess, descend, predicted, seeded
 from constructor.training.modules import layers_of
 from constructor.training.plan import RADIUS_ROWS
 from constructor.training.results import Run
 from constructor.training.tuning import Tunable, conditioned, points_of
+
+_WAITING_BYTES = 2**28
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,30 +73,54 @@ def module_run(bench: Bench, seed: int, fit: Fit) -> Run:
 def tuned_runs(bench: Bench, built: Run, network: Network, recipe: Recipe) -> tuple[Run, Run]:
     """The last epoch of fine-tuning, and the proved one with the lowest training loss.
 
-    Epoch 0 is the network as it was constructed. Both runs are charged for the construction,
-    and the second also for every proof on the way.
+    Epoch 0 is the network as it was constructed. Both runs are charged for the construction.
     """
     train = bench.train
     began = time.perf_counter() - built.seconds
     start = conditioned(network, train)
     points = points_of(start, train.X)
     module = Tunable(start.layers, points, train.image)
-    lowest = assess(module, points, train.y).loss
-    best, best_epoch, proving = (network.model, network.certificate), 0, 0.0
+    search = _Search(bench, assess(module, points, train.y).loss, network)
     with seeded(built.seed):
         for epoch in descend(module, points, train.y, recipe, "epoch"):
-            if epoch.errors == 0 and epoch.loss < lowest:
-                model = replace(start, layers=module.layers())
-                certificate, seconds = _timed_proof(bench, model)
-                proving += seconds
-                if certificate.proved:
-                    best, best_epoch, lowest = (model, certificate), epoch.number, epoch.loss
-    seconds = time.perf_counter() - began
+            if epoch.errors == 0:
+                search.offer(epoch, replace(start, layers=module.layers()))
+    training = time.perf_counter() - began - search.seconds
+    search.settle()
     last = replace(start, layers=module.layers())
     return (
-        _proved_run(bench, built.seed, last, seconds - proving, epoch.number),
-        _measured(bench, built.seed, *best, seconds, best_epoch),
+        _proved_run(bench, built.seed, last, training, epoch.number),
+        _measured(bench, built.seed, *search.best, training + search.seconds, search.epoch),
     )
+
+
+class _Search:
+    """Finds the proved epoch with the lowest loss, with few proofs.
+
+    Epochs wait while memory allows, and are then tried from the best down until one holds.
+    """
+
+    def __init__(self, bench: Bench, loss: float, network: Network) -> None:
+        self.bench, self.loss = bench, loss
+        self.best, self.epoch = (network.model, network.certificate), 0
+        self.seconds = 0.0
+        self.waiting: list[tuple[Epoch, Model]] = []
+        self.room = _WAITING_BYTES // sum(layer.weight.nbytes for layer in network.model.layers)
+
+    def offer(self, epoch: Epoch, model: Model) -> None:
+        if epoch.loss < self.loss:
+            self.waiting.append((epoch, model))
+        if len(self.waiting) > self.room:
+            self.settle()
+
+    def settle(self) -> None:
+        for epoch, model in sorted(self.waiting, key=lambda pair: pair[0].loss):
+            certificate, seconds = _timed_proof(self.bench, model)
+            self.seconds += seconds
+            if certificate.proved:
+                self.best, self.epoch, self.loss = (model, certificate), epoch.number, epoch.loss
+                break
+        self.waiting.clear()
 
 
 def _timed_proof(bench: Bench, model: Model) -> tuple[Certificate, float]:

@@ -13,10 +13,11 @@ from constructor.network.activations import resolve_activation
 from constructor.network.assembly import assemble_layers
 from constructor.network.layers import Dense, Model
 from constructor.proof.evaluate import logits
-from constructor.training.baselines import sample_of, training_scaling
+from constructor.training.baselines import Trial, sample_of, training_scaling
 from constructor.training.modules import copy_of, module_of
 
-RATES = (1e-1, 1e-2, 1e-3, 1e-4)
+# With decay, since a useful rate first shakes rows loose, and only a falling one wins them back.
+TRIAL = Trial((3e-2, 1e-2, 1e-3, 1e-4), steps=600, decay=True)
 
 _GENTLEST = 2.0**-8
 _LEAD = 4.0  # At this lead a row's loss is small, and its gradient has not yet vanished.

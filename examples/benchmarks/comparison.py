@@ -2,7 +2,7 @@
 
     python examples/benchmarks/comparison.py DATA_FOLDER [iris] [satellite] [mnist]
 
-The folder holds tables/satellite-train.csv, tables/satellite-test.csv and, in mnist/, the IDX files.
+The folder holds tables/satellite-train.csv and -test.csv, and the IDX files in mnist/.
 """
 
 import argparse

@@ -116,7 +116,9 @@ def test_fine_tuning_that_wrecks_the_network_falls_back_on_the_constructed_one(r
 
 
 def test_an_epoch_is_best_only_if_its_proof_holds(monkeypatch):
-    assert quick(rate=1e-3)[BEST].runs[0].epochs > 0
+    best = quick(rate=1e-3)[BEST].runs[0].epochs
+    monkeypatch.setattr(runs, "_WAITING_BYTES", 0)
+    assert quick(rate=1e-3)[BEST].runs[0].epochs == best > 0
     prove = runs.prove
     monkeypatch.setattr(runs, "prove", lambda *a, **k: replace(prove(*a, **k), floating=False))
     assert quick(rate=1e-3)[BEST].runs[0].epochs == 0

@@ -50,9 +50,9 @@ def test_the_trial_passes_over_rates_that_diverge_or_crawl():
     def start():
         return baselines.random_start(POINTS, 2, (8,), RELU)
 
-    plan = Plan(optimizer="sgd", epochs=5)
-    assert baselines.choose_recipe(start, POINTS, Y, plan, (1e30, 0.1, 1e-9), 0).rate == 0.1
-    assert baselines.choose_recipe(start, POINTS, Y, Plan(rate=7.0), (0.1,), 0).rate == 7.0
+    plan, trial = Plan(optimizer="sgd", epochs=5), baselines.Trial((1e30, 0.1, 1e-9))
+    assert baselines.choose_recipe(start, POINTS, Y, plan, trial, 0).rate == 0.1
+    assert baselines.choose_recipe(start, POINTS, Y, Plan(rate=7.0), trial, 0).rate == 7.0
 
 
 def test_baselines_get_unit_columns_but_rare_pixels_are_not_blown_up():
