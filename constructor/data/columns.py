@@ -74,7 +74,7 @@ class Cells:
         cells = _sample(self._values) or [text for text in self._texts if not is_missing(text)]
         if not declared and (not cells or _mostly_numbers(cells)):
             return Column(name)
-        if all(text.lower() in BOOLEANS or is_missing(text) for text in self._texts):
+        if all(cell.lower() in BOOLEANS for cell in cells) and self._only_booleans():
             return Column(name, "boolean", BOOLEANS)
         if all(map(is_date, cells)) if declared else _mostly(is_date, cells):
             return Column(name, "date")
@@ -137,11 +137,14 @@ class Cells:
                 raise self._fault(text, problem)
         return np.array(parsed, dtype=np.float64)[self._distinct[1]]
 
+    def _only_booleans(self) -> bool:
+        return all(text.lower() in BOOLEANS or is_missing(text) for text in self._texts)
+
     def _as_categories(self) -> Column:
         name = self._table.names[self.index]
         limits.check_limit(
             f"Column {quoted(name)} of {self._table.source}",
-            len(set(self._texts) - {""}),
+            len(set(self._values[self._values == self._values].tolist()) - {""}),
             limits.MAX_CATEGORIES,
             "categories",
             f"If it holds IDs or free text, leave it out with --drop {quoted(name)}.",
@@ -165,10 +168,8 @@ class Cells:
         if self._plain is not None and decimal != "comma" and not self._may_be_thousands():
             return self._plain
         decimal = decimal or self._decimal()
-        if decimal == "comma" and not (np.strings.find(self._values, ".") >= 0).any():
-            numbers = plain_numbers(np.strings.replace(self._values, ",", "."))
-            if numbers is not None:
-                return numbers
+        if decimal == "comma" and (numbers := plain_numbers(self._values, decimal)) is not None:
+            return numbers
         mark = " with a decimal comma" if decimal == "comma" else ""
         return self._each(
             lambda text: parse_number(text, decimal), f"is not a number{mark}.{advice}"
@@ -176,12 +177,13 @@ class Cells:
 
     def _may_be_thousands(self) -> bool:
         """Whether points could be those of 1.234,5, as other columns have decimal commas."""
-        if self.habits.reading.decimal or not (np.strings.find(self._values, ".") >= 0).any():
+        if self.habits.reading.decimal:
             return False
-        cells = _sample(self._values)
-        return all(parse_number(cell, "comma") is not None for cell in cells) and (
-            "comma" in self.habits.decimals
-        )
+        dotted = (cell for cell in self._values.tolist() if "." in cell)
+        first = next(dotted, None)
+        if first is None or not reads_both_ways(first):
+            return False
+        return all(map(reads_both_ways, dotted)) and "comma" in self.habits.decimals
 
     def _decimal(self) -> str:
         votes = decimal_votes(_sample(self._values))

@@ -12,7 +12,7 @@ from constructor.data.encoding import Encoding, Feature
 from constructor.data.numbers import is_number, number_text
 from constructor.data.reading import Reading
 from constructor.data.table import Table
-from constructor.data.wording import counted, listed, quoted
+from constructor.data.wording import quoted
 from constructor.errors import InputError
 from constructor.progress import report
 
@@ -108,31 +108,6 @@ def typical_row(columns: Sequence[Column], X: np.ndarray) -> np.ndarray:
         for column, values in zip(columns, X.T, strict=True)
     ]
     return np.array(typical, dtype=X.dtype)
-
-
-def describe_columns(columns: Sequence[Column], X: np.ndarray) -> list[str]:
-    """Sentences on each column's kind, and on the values that are missing."""
-    notes = []
-    titles = {"number": "Numbers", "category": "Categories", "boolean": "Booleans", "date": "Dates"}
-    for kind, title in titles.items():
-        if chosen := [column for column in columns if column.kind == kind]:
-            most = 8 if kind == "number" else 40
-            notes.append(f"{title}: {listed(map(_mention, chosen), most)}.")
-    gaps = [
-        f"{quoted(column.name)} ({counted(int(np.isnan(X[:, index]).sum()), 'row')})"
-        for index, column in enumerate(columns)
-        if column.missing
-    ]
-    if gaps:
-        notes.append(
-            f"Missing values, which the model takes as a value of their own: {listed(gaps)}."
-        )
-    return notes
-
-
-def _mention(column: Column) -> str:
-    count = f" ({len(column.categories):,})" if column.kind == "category" else ""
-    return quoted(column.name) + count
 
 
 def _number_column(name: str, missing: bool) -> Column:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from constructor.data import limits
 from constructor.data.dataset import Label
 from constructor.data.numbers import BOOLEANS, is_missing, is_number, parse_number
 from constructor.data.safe_csv import unguarded
@@ -69,13 +70,16 @@ def in_order(labels: Iterable[Any]) -> list[Any]:
     return sorted(labels, key=key)
 
 
-def read_labels(table: Table) -> tuple[tuple[Label, ...], np.ndarray]:
-    """The classes of a table in order, and each row's index among them."""
+def read_labels(table: Table, most: int | None = None) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The classes of a table in order, at ``most`` so many, and each row's index among them."""
     assert table.labels is not None
     try:
         values, inverse = distinct(table.labels)
     except TypeError as error:
         raise InputError("Each label must be one number, text or boolean.") from error
+    if most is not None:
+        advice = "If these are IDs or continuous values, name the column of classes with --label."
+        limits.check_limit(table.source, len(values), most, "classes", advice)
     labels = [_python_value(value) for value in values]
     if table.written:
         labels = [tidy(label) if isinstance(label, str) else label for label in labels]

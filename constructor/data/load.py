@@ -5,7 +5,7 @@ disagree, for work that builds nothing, such as scoring a test set.
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,14 +20,14 @@ from constructor.data.features import (
     Matrix,
     checked_dtype,
     choose_encoding,
-    describe_columns,
     guessed_matrix,
     model_matrix,
 )
 from constructor.data.labels import Matcher, find_class, is_continuous, label_array, read_labels
+from constructor.data.notes import describe
 from constructor.data.reading import Reading, checked_reading
 from constructor.data.sources import Purpose, read_source
-from constructor.data.table import Table, folded, split_lists
+from constructor.data.table import Table, split_lists
 from constructor.data.wording import counted, listed, quoted
 from constructor.errors import InputError
 
@@ -98,19 +98,13 @@ def _new_dataset(table: Table, reading: Reading, dtype: np.dtype) -> Dataset:
         table = replace(table, parts=as_vector(reading.parts, "parts", len(table.rows)))
     categorical, any_labels = _categorical(table, reading)
     keep = [table.names[index] for index in roles.columns_named(table, reading.keep, "--keep")]
-    table, classes, y = _chosen_classes(roles.split_for_building(table, reading), reading)
+    table = roles.split_for_building(table, reading)
+    table, classes, y = _chosen_classes(table, reading, limits.MAX_CLASSES)
     _check_classes(table, classes, any_labels or table.label in categorical)
     matrix = guessed_matrix(table, reading, categorical & set(table.names), dtype)
     schema = Schema(matrix.columns, classes, table.label, table.named)
     encoding = choose_encoding(table.source, matrix.columns, matrix.X)
-    notes = [
-        *describe_columns(matrix.columns, matrix.X),
-        *roles.id_notes(matrix.columns, matrix.X, keep),
-        *_look_alikes("The classes", classes),
-    ]
-    for column in matrix.columns:
-        if column.categories:
-            notes += _look_alikes(f"In {quoted(column.name)}, the categories", column.categories)
+    notes = describe(schema, matrix.X, keep)
     dataset = _dataset(table.noting(*notes), matrix, y, schema, encoding, reading.conflicts)
     return _without_empty_classes(dataset) if dataset.dropped_rows else dataset
 
@@ -185,8 +179,10 @@ def _categorical(table: Table, reading: Reading) -> tuple[set[str], bool]:
     return names, len(columns) < len(items)
 
 
-def _chosen_classes(table: Table, reading: Reading) -> tuple[Table, tuple[Label, ...], np.ndarray]:
-    classes, y = read_labels(table)
+def _chosen_classes(
+    table: Table, reading: Reading, most: int | None = None
+) -> tuple[Table, tuple[Label, ...], np.ndarray]:
+    classes, y = read_labels(table, most)
     if not reading.classes:
         return table, classes, y
     wanted = split_lists(reading.classes, lambda item: item in map(str, classes))
@@ -214,19 +210,6 @@ def _check_classes(table: Table, classes: Sequence[Label], any_labels: bool) -> 
             f"with --label, or give --categorical {quoted(table.label or 'y')} if each number "
             "is a class."
         )
-    advice = "If the label is another column, give --label."
-    limits.check_limit(table.source, len(classes), limits.MAX_CLASSES, "classes", advice)
-
-
-def _look_alikes(subject: str, values: Iterable[Label]) -> list[str]:
-    """A warning for names that are kept apart, but may be slips for one another."""
-    groups: dict[str, list[Label]] = {}
-    for value in values:
-        key = folded(str(value)).removesuffix(".0").rstrip(".")
-        if len(str(value)) > 1:
-            groups.setdefault(key, []).append(value)
-    alike = [" / ".join(map(quoted, group)) for group in groups.values() if len(group) > 1]
-    return [f"{subject} {listed(alike, 3)} look alike, but count as different."] if alike else []
 
 
 def _part_names(table: Table) -> np.ndarray | None:

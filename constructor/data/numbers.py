@@ -47,14 +47,21 @@ def is_number(text: str) -> bool:
     return any(parse_number(text, decimal) is not None for decimal in _MARKS)
 
 
-def plain_numbers(column: np.ndarray) -> np.ndarray | None:
-    """A text column as float64, all at once, if it has only blanks and numbers like -1.5e3."""
+def plain_numbers(column: np.ndarray, decimal: str = "point") -> np.ndarray | None:
+    """A text column as float64, quickly, if it has only blanks and numbers like -1.5e3."""
+    cells = column.tolist()
+    whole = "".join(cells)
+    # Python reads 1_2 as twelve, which no table means.
+    if "_" in whole or (decimal == "comma" and "." in whole):
+        return None
+    if decimal == "comma":
+        cells = [cell.replace(",", ".") for cell in cells]
+    if "" in cells:
+        cells = [cell or "nan" for cell in cells]
     try:
-        numbers = np.where(column == "", "nan", column).astype(np.float64)
+        return np.fromiter(map(float, cells), np.float64, len(cells))
     except ValueError:
         return None
-    # Python reads 1_2 as twelve, which no table means.
-    return None if (np.strings.find(column, "_") >= 0).any() else numbers
 
 
 def decimal_votes(texts: Iterable[str]) -> dict[str, int]:

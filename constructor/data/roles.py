@@ -1,23 +1,14 @@
 """Which columns are features, which is the label, and which are left out."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
-
-from constructor.data.dataset import Column, Schema
+from constructor.data.dataset import Schema
 from constructor.data.labels import Matcher
 from constructor.data.reading import Reading
 from constructor.data.table import IN_MEMORY, LABEL_NAMES, Table, find_name, folded, split_lists
 from constructor.data.wording import counted, listed, quoted
 from constructor.errors import InputError
-
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row([\W_]?(n[or]|num|number|names?))?"
-    r"|n[or]\.?|#|unnamed: 0|column1)|.*[a-z](Id|ID)"
-)
-_ENOUGH_ROWS = 10  # In fewer rows, distinct values are no sign of anything.
 
 
 def columns_named(table: Table, wanted: Iterable[str | int], option: str) -> list[int]:
@@ -80,32 +71,6 @@ def split_for_model(table: Table, reading: Reading, schema: Schema, labelled: bo
             raise InputError(f"There is no label column{name} in {table.source}. Give --label.")
         table = _labelled_by(table, label)
     return table.with_columns(features)
-
-
-def id_notes(columns: Sequence[Column], X: np.ndarray, keep: Iterable[str]) -> list[str]:
-    """A warning for each column that seems only to number or name the rows."""
-    kept = set(keep)
-    return [
-        f"Column {quoted(column.name)} looks like an ID, which says nothing about new rows. "
-        f"--drop {quoted(column.name)} leaves it out; --keep {quoted(column.name)} ends this note."
-        for index, column in enumerate(columns)
-        if len(columns) > 1 and column.name not in kept and _is_id(column, X[:, index])
-    ]
-
-
-def _is_id(column: Column, values: np.ndarray) -> bool:
-    if column.missing or column.kind in ("boolean", "date") or len(values) < 3:
-        return False
-    named = bool(_ID_NAME.fullmatch(column.name))
-    if not named and len(values) < _ENOUGH_ROWS:
-        return False
-    if column.kind == "category":
-        return len(column.categories) == len(values)
-    if values[0] == values[1] or values[0] % 1 or values[1] % 1:
-        return False
-    if not named and values.max() - values.min() != len(values) - 1:
-        return False
-    return not (values % 1).any() and len(np.unique(values)) == len(values)
 
 
 def _names(table: Table, indices: Iterable[int]) -> str:

@@ -128,8 +128,8 @@ def find_name(names: Sequence[str], wanted: str) -> int | None:
 
 
 def folded(name: str) -> str:
-    """``name`` without its case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+    """``name`` without its case, spaces, hyphens, underscores and `numpy.savetxt`'s leading #."""
+    return re.sub(r"^# |[\s_]|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def tidy(text: str) -> str:

@@ -42,7 +42,7 @@ def _rows(text: str, source: str, separator: str, skip: int) -> Iterator[Row]:
     lines: Iterator[str] = islice(lines_of(text), skip, None)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    elif '"' in text:
+    elif '" ' in text:
         # The csv module allows spaces before a quoted cell, but not after it.
         after_quote = re.compile(rf'(?<=[^"]") +(?={re.escape(separator)}|\r?$)')
         lines = (after_quote.sub("", line) if '" ' in line else line for line in lines)

@@ -62,11 +62,8 @@ def table_from_rows(
         notes.append(f"Left out as totals: line {numbers[-1]}.")
         cells, numbers = cells[:-1], numbers[:-1]
     used = _used_columns(cells, names, header, schema)
-    kept = [names[index] for index in used]
-    if header and kept:
-        kept[0] = re.sub(r"^# +", "", kept[0])  # numpy.savetxt writes its header as a comment.
     return Table(
-        column_names(kept) if header else made_up_names(len(used)),
+        column_names([names[index] for index in used]) if header else made_up_names(len(used)),
         tuple(cells[:, index] for index in used),
         np.arange(len(numbers)),
         named=header,

@@ -62,13 +62,10 @@ def _by_content(top: list[str], body: list[list[str]]) -> bool | None:
     if any(folded(cell) in LABEL_NAMES[:3] and cell not in below for cell, below in columns):
         return True
     if not typed:
-        if not repeated:
+        # A column called y may well hold y and n.
+        if not repeated or (repeated == 1 and top[-1] == "y" and len(texts) > 1):
             return True
-        return (
-            False
-            if (2 * repeated >= len(texts) and top[-1] != "y") or repeated == len(texts)
-            else None
-        )
+        return False if 2 * repeated >= len(texts) else None
     if len(values) < len(typed):
         return True if not repeated and len(values) > 1 and _counts_up(values) else None
     if len(top) > 2 and top == [str(number) for number in range(len(top))]:

@@ -1,0 +1,94 @@
+"""What the summary says about a table: its kinds of column, and what may be a slip."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from constructor.data.dataset import Column, Label, Schema
+from constructor.data.numbers import MISSING
+from constructor.data.table import folded
+from constructor.data.wording import counted, listed, quoted
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row([\W_]?(n[or]|num|number|names?))?"
+    r"|n[or]\.?|#|unnamed: 0|column1)|.*[a-z](Id|ID)"
+)
+_ENOUGH_ROWS = 10  # In fewer rows, distinct values are no sign of anything.
+
+
+def describe(schema: Schema, X: np.ndarray, keep: Iterable[str]) -> list[str]:
+    """Sentences on the rows ``X``. The columns in ``keep`` are never called IDs."""
+    notes = [
+        *_column_notes(schema.columns, X),
+        *_id_notes(schema.columns, X, keep),
+        *_look_alikes("The classes", schema.classes),
+    ]
+    if gaps := [label for label in schema.classes if str(label).lower() in MISSING]:
+        notes.append(f"Taken as a class, not as a missing label: {listed(map(quoted, gaps))}.")
+    for column in schema.columns:
+        if column.categories:
+            notes += _look_alikes(f"In {quoted(column.name)}, the categories", column.categories)
+    return notes
+
+
+def _column_notes(columns: Sequence[Column], X: np.ndarray) -> list[str]:
+    """Sentences on each column's kind, and on the values that are missing."""
+    notes = []
+    titles = {"number": "Numbers", "category": "Categories", "boolean": "Booleans", "date": "Dates"}
+    for kind, title in titles.items():
+        if chosen := [column for column in columns if column.kind == kind]:
+            most = 8 if kind == "number" else 40
+            notes.append(f"{title}: {listed(map(_mention, chosen), most)}.")
+    gaps = [
+        f"{quoted(column.name)} ({counted(int(np.isnan(X[:, index]).sum()), 'row')})"
+        for index, column in enumerate(columns)
+        if column.missing
+    ]
+    if gaps:
+        notes.append(
+            f"Missing values, which the model takes as a value of their own: {listed(gaps)}."
+        )
+    return notes
+
+
+def _mention(column: Column) -> str:
+    count = f" ({len(column.categories):,})" if column.kind == "category" else ""
+    return quoted(column.name) + count
+
+
+def _id_notes(columns: Sequence[Column], X: np.ndarray, keep: Iterable[str]) -> list[str]:
+    """A warning for each column that seems only to number or name the rows."""
+    kept = set(keep)
+    return [
+        f"Column {quoted(column.name)} looks like an ID, which says nothing about new rows. "
+        f"--drop {quoted(column.name)} leaves it out; --keep {quoted(column.name)} ends this note."
+        for index, column in enumerate(columns)
+        if len(columns) > 1 and column.name not in kept and _is_id(column, X[:, index])
+    ]
+
+
+def _is_id(column: Column, values: np.ndarray) -> bool:
+    if column.missing or column.kind in ("boolean", "date") or len(values) < 3:
+        return False
+    named = bool(_ID_NAME.fullmatch(column.name))
+    if not named and len(values) < _ENOUGH_ROWS:
+        return False
+    if column.kind == "category":
+        return len(column.categories) == len(values)
+    if values[0] == values[1] or values[0] % 1 or values[1] % 1:
+        return False
+    if not named and values.max() - values.min() != len(values) - 1:
+        return False
+    return not (values % 1).any() and len(np.unique(values)) == len(values)
+
+
+def _look_alikes(subject: str, values: Iterable[Label]) -> list[str]:
+    """A warning for names that are kept apart, but may be slips for one another."""
+    groups: dict[str, list[Label]] = {}
+    for value in values:
+        key = folded(str(value)).removesuffix(".0").rstrip(".")
+        if len(key) > 1 or not key.isalpha():  # Single letters often differ in case alone.
+            groups.setdefault(key, []).append(value)
+    alike = [" / ".join(map(quoted, group)) for group in groups.values() if len(group) > 1]
+    return [f"{subject} {listed(alike, 3)} look alike, but count as different."] if alike else []
