@@ -12,19 +12,19 @@ from functools import partial
 import numpy as np
 
 from constructor.decomposition.accurate_caps import Cap, cap_rows
+from constructor.decomposition.accurate_cells import correction_cells
 from constructor.decomposition.accurate_features import Map, Response, block_map, rounding_noise
 from constructor.decomposition.accurate_fit import leads
-from constructor.decomposition.accurate_validation import Tuned, compact_errors, tune_readout
+from constructor.decomposition.accurate_validation import Tuned, beats_compact, tune_readout
 from constructor.decomposition.cells import Cells
-from constructor.decomposition.compact import compact_cells, cover_rows
-from constructor.errors import NotProvedError, TooLargeError
-from constructor.progress import report
+from constructor.decomposition.compact import compact_cells
+from constructor.errors import NotProvedError
 
 LEAST_LEAD = 1 / 32
 """A row is left to the readout if its score leads by this much after rounding."""
 
 _MOST_PLANES = 2560
-_PLANES_A_COLUMN = 192
+_LEAST_PLANES = 16
 _MOST_CAPS = 1024
 _MOST_HEIGHTS = 2**26  # Rows times caps. Each try at a cap is checked on all rows.
 _SPARE = 1.25  # The scores measured here are rounded too.
@@ -36,7 +36,8 @@ class Readout:
 
     Layer 1 is ``z = response(normals @ x + offsets)``. The scores ``score_weight @ z + score_bias``
     sum to 0, and stay under ``highest`` on the rows. ``cap_weight @ z + cap_bias`` is at least 1
-    on the rows of a cap, and at most 0 on the rows of all classes but its owner.
+    on the rows of a cap, and at most 0 on the rows of all classes but its owner. Its rows' scores
+    trail by up to ``cap_needs``.
     """
 
     normals: np.ndarray
@@ -47,6 +48,7 @@ class Readout:
     cap_weight: np.ndarray
     cap_bias: np.ndarray
     cap_owners: np.ndarray
+    cap_needs: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,33 +86,26 @@ def accurate_design(
     few to validate anything, where the corrections would pass ``max_nodes``, and for an
     activation that cannot pass scores on, whose ``response`` is None.
     """
-    compact = partial(
-        compact_cells, n_classes=n_classes, solver=solver, default=default, jobs=jobs, seed=seed
-    )
-    planes = min(
-        _MOST_PLANES,
-        _PLANES_A_COLUMN * points.shape[1],
-        max(256, len(y) // 3),
-        (max_nodes - n_classes) * 2 // 3,
-    )
-    if response is not None and planes >= n_classes**0.5 + 8:
-        cover = partial(cover_rows, points, radii=radii, seed=seed)
+    compact = partial(compact_cells, solver=solver, jobs=jobs, seed=seed)
+    whole = partial(compact, n_classes=n_classes, default=default)
+    planes = min(_MOST_PLANES, (max_nodes - n_classes) * 2 // 3)
+    if response is not None and planes >= _LEAST_PLANES:
         with block_map(jobs) as each:
             tuned = tune_readout(points, y, n_classes, response, planes, each, seed)
-            if tuned is not None and tuned.errors < compact_errors(points, y, tuned, compact):
+            if tuned is not None and beats_compact(points, y, tuned, whole):
                 try:
-                    return _mended(tuned, y, each, cover, solver, radii, max_nodes)
+                    return _mended(tuned, y, each, compact, solver, radii, max_nodes)
                 except NotProvedError:
-                    pass
+                    pass  # The compact network may still fit, or else says why nothing does.
             del tuned
-    return Design(compact(points, y, radii=radii, max_nodes=max_nodes), None)
+    return Design(whole(points, y, radii=radii, max_nodes=max_nodes), None)
 
 
 def _mended(
     tuned: Tuned,
     y: np.ndarray,
     each: Map,
-    cover: Callable[..., tuple],
+    compact: Callable[..., Cells],
     solver: str,
     radii: np.ndarray | None,
     max_nodes: int,
@@ -129,8 +124,8 @@ def _mended(
     if not np.isfinite(highest):
         raise NotProvedError("The readout overflows.")
     own = np.arange(n_classes) == y[:, None]
-    sure = leads(scores + np.where(own, -room, room), y) >= LEAST_LEAD
-    wrong = np.flatnonzero(~sure) if radii is None else np.arange(len(y))
+    lead = leads(scores + np.where(own, -room, room), y)
+    wrong = np.flatnonzero(lead < LEAST_LEAD) if radii is None else np.arange(len(y))
 
     spare = max_nodes - len(features.offsets) - n_classes
     caps: list[Cap] = []
@@ -138,7 +133,7 @@ def _mended(
         most = min(_MOST_CAPS, _MOST_HEIGHTS // len(y), spare)
         caps = cap_rows(table, y, wrong, noise, each, solver=solver, most=most)
     left = np.setdiff1d(wrong, [row for cap in caps for row in cap.rows])
-    cells = _correction_cells(table.points, y, n_classes, left, cover, spare - len(caps))
+    cells = correction_cells(table.points, y, n_classes, left, compact, radii, spare - len(caps))
     cap_weight, cap_bias = features.on_outputs(
         np.column_stack([weights[:, :0], *(cap.weights for cap in caps)])
     )
@@ -151,32 +146,6 @@ def _mended(
         cap_weight,
         cap_bias + [cap.offset for cap in caps],
         y[[cap.rows[0] for cap in caps]],
+        np.array([LEAST_LEAD - lead[cap.rows].min() for cap in caps]),
     )
     return Design(cells, readout)
-
-
-def _correction_cells(
-    points: np.ndarray,
-    y: np.ndarray,
-    n_classes: int,
-    wrong: np.ndarray,
-    cover: Callable[..., tuple],
-    most: int,
-) -> Cells:
-    """Cells that hold the rows ``wrong``, each shutting out the rows of all other classes."""
-    normals, offsets = np.empty((0, points.shape[1])), np.empty(0)
-    bounds: list[np.ndarray] = []
-    owners: list[int] = []
-    labels = np.unique(y[wrong])
-    for done, label in enumerate(labels):
-        report("Covering rows", done, len(labels))
-        new_normals, new_offsets, new_bounds = cover(
-            wrong[y[wrong] == label], np.flatnonzero(y != label)
-        )
-        bounds += [bound + len(offsets) for bound in new_bounds]
-        owners += [label] * len(new_bounds)
-        normals, offsets = np.vstack([normals, new_normals]), np.append(offsets, new_offsets)
-        if len(offsets) + len(bounds) > most:
-            raise TooLargeError("The corrections need too many nodes.")
-    votes = (np.array(owners)[:, None] == np.arange(n_classes)).astype(float)
-    return Cells(normals, offsets, tuple(bounds), np.array(owners, dtype=int), votes, default=0)

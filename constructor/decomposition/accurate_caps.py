@@ -23,8 +23,8 @@ _RESTING = 0.05  # A node rests while it is this share of the way from its least
 
 # Heights, where the mean row is at 0 and a cap's own rows are at 1 or above.
 _CLEAR = 0.8  # No row of another class may be higher.
-_FOOT = 0.9  # The cap starts here.
-_FENCE = 8.0  # The fence lowers the mean row by this much,
+_FOOT = 0.95  # The cap starts here.
+_FENCE = 16.0  # The fence lowers the mean row by this much,
 _FENCE_ROOM = 0.02  # or by less where the proof would charge more than this for its rounding.
 _BATCH = 16
 _PASS = 128  # Caps that are tried in one pass over the rows.
@@ -85,7 +85,9 @@ def cap_rows(
         _Group(part, part[:0])
         for rows in (wrong[y[wrong] == label] for label in np.unique(y[wrong]))
         for part in np.array_split(rows, -(-len(rows) // size))
-    ][:most]
+    ]
+    if len(groups) > most:
+        return []
 
     caps: list[Cap] = []
     while groups:

@@ -3,6 +3,8 @@
 import numpy as np
 
 _SAMPLE = 8192  # Rows from which the planes are drawn and measured.
+_PAIRS_A_COLUMN = 192
+_LEAST_PAIRS = 256
 _RIVALS = 1024  # Rows among which an anchor looks for its nearest of another class.
 _ANCHORS = 64  # Anchors that share one draw of rivals.
 _DIRECTIONS = 128  # Past this many principal directions, a pair's difference is mostly noise.
@@ -12,9 +14,9 @@ _CUT_WEIGHT = 0.5  # The length of all the cuts' outputs together, against that 
 
 
 def draw_planes(
-    points: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator
+    points: np.ndarray, y: np.ndarray, most: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """At most ``count`` planes, as float64 normals and offsets.
+    """At most ``most`` planes, as float64 normals and offsets.
 
     Most lie midway between two nearby rows of different classes, and their values on the rows
     have deviation 1. Where there are few columns, the others cut one column each, which lets the
@@ -27,9 +29,13 @@ def draw_planes(
     unit = np.abs(sample).max() or 1.0
     sample /= unit
 
-    narrow = 2 * _CUTS * sample.shape[1] <= count // 2
-    cuts = _column_cuts(sample) if narrow else (sample[:0], np.empty(0))
-    pairs = _pair_planes(sample, labels, count - len(cuts[1]), rng)
+    columns = points.shape[1]
+    thresholds = min(_CUTS, most // (4 * columns))
+    cuts = (
+        _column_cuts(sample, thresholds) if 2 * thresholds >= _CUTS else (sample[:0], np.empty(0))
+    )
+    wanted = min(_PAIRS_A_COLUMN * columns, max(_LEAST_PAIRS, len(y) // 4))
+    pairs = _pair_planes(sample, labels, min(wanted, most - len(cuts[1])), rng)
     # A pair's plane keeps less than half of its deviation once the activation has cut it off.
     weight = 0.4 * _CUT_WEIGHT * np.sqrt(max(len(pairs[1]), 1) / max(len(cuts[1]), 1))
     normals = np.vstack([pairs[0], weight * cuts[0]]) / unit
@@ -85,7 +91,7 @@ def _near_pairs(
     return np.unique(np.sort(np.vstack(pairs), axis=1), axis=0)
 
 
-def _column_cuts(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _column_cuts(sample: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Planes at quantiles of each column, facing both ways, whose positive parts have deviation 1.
 
     The ends of a column are left out of its quantiles, as a sparse column is mostly at one end.
@@ -94,7 +100,7 @@ def _column_cuts(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for column, values in enumerate(sample.T):
         low, high = values.min(), values.max()
         inner = values[(values > low) & (values < high)]
-        shares = (np.arange(_CUTS) + 0.5) / _CUTS
+        shares = (np.arange(count) + 0.5) / count
         for cut in np.unique(np.quantile(inner, shares)) if len(inner) else [(low + high) / 2]:
             for sign in (1, -1):
                 deviation = np.maximum(sign * (values - cut), 0).std()

@@ -11,7 +11,7 @@ from constructor.decomposition.accurate_fit import Rows, fit_readout, leads
 from constructor.decomposition.accurate_planes import draw_planes
 from constructor.decomposition.cells import Cells
 from constructor.errors import NotProvedError
-from constructor.progress import report
+from constructor.progress import listening, report
 
 _FOLDS = 5
 _ENOUGH_HELD = 2000  # Further folds are run until this many rows have been held out.
@@ -20,6 +20,7 @@ _MOST_KEPT = 160_000_000  # Numbers in memory: 640 MB. Rows past this are mended
 _PENALTIES = 4.0 ** -np.arange(-1, 8)
 _NO_BETTER = 0.02  # A loss this share above the best one ends the search.
 _BLUR = 0.25  # A held-out row counts as partly wrong while its lead is this close to 0.
+_WORTH_NODES = 1 / 2000  # The least gain in accuracy that the readout's nodes have to buy.
 _MOST_FOR_COMPACT = 2**22  # Rows times columns. With more, a trial build takes too long.
 
 
@@ -128,24 +129,26 @@ def _best_penalty(folds: list[_Fold], n_classes: int, each: Map) -> Tuned:
     return trials[best][1]
 
 
-def compact_errors(
+def beats_compact(
     points: np.ndarray, y: np.ndarray, tuned: Tuned, compact: Callable[..., Cells]
-) -> float:
-    """How many of the same held-out rows compact networks get wrong; infinite if none is tried."""
+) -> bool:
+    """False if compact networks, built on the same folds, do as well on the held-out rows."""
+    allowed = tuned.errors + _WORTH_NODES * sum(len(f.indices(f.held)) for f in tuned.folds)
     errors = 0
     for fold in tuned.folds:
         rows, held = np.sort(fold.indices(fold.fitted)), fold.indices(fold.held)
         if len(rows) * points.shape[1] > _MOST_FOR_COMPACT or len(np.unique(y[rows])) <= y.max():
-            return math.inf
+            return True
         report("Trying the compact network")
         try:
-            cells = compact(points[rows], y[rows], max_nodes=_most_nodes(len(rows)))
+            with listening(None):
+                cells = compact(points[rows], y[rows], max_nodes=_most_nodes(len(rows)))
         except NotProvedError:
-            return math.inf
+            return True
         errors += np.count_nonzero(_labels(cells, points[held]) != y[held])
-        if errors > tuned.errors:
-            break
-    return errors
+        if errors > allowed:
+            return True
+    return False
 
 
 def _most_nodes(rows: int) -> int:

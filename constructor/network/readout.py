@@ -13,7 +13,7 @@ from constructor.network.assembly import assemble_layers
 from constructor.network.layers import Dense, Nonlinearity
 from constructor.network.leak import Cancel, cancel_leak, harmless_slope
 
-_BOUNDED_GAIN = 1.0  # A bounded node of layer 1 is tanh(gain * u), where u has deviation 1.
+_BOUNDED_GAIN = 1.5  # A bounded node of layer 1 is tanh(gain * u), where u has deviation 1.
 _LEVEL = 16.0  # An unbounded one is used up to this height at u = 1, so its bend is sharp.
 _LOWEST = -1.0  # Scores sum to 0, so the best one is never near this.
 
@@ -123,7 +123,9 @@ def _readout_branch(
     off = 0.0 if activation.name in ("relu", "leaky_relu") else reach(leak * height)
     gain = reach(height) - off
     caps = Dense(gain * readout.cap_weight, off + gain * readout.cap_bias)
-    weight = np.eye(len(scores.bias))[:, readout.cap_owners] * vote / height
+    # Small votes magnify rounding less, but only our own activations are known to be so straight.
+    needs = vote if activation.nonlinearity.function else 1.25 * readout.cap_needs + 1 / 4
+    weight = np.eye(len(scores.bias))[:, readout.cap_owners] * needs / height
     votes = Dense(weight, -activation.floor * weight.sum(axis=1))
     if cancel != "none":
         caps, votes = cancel_leak(caps, votes, activation.nonlinearity.alpha or 0.0, "nodes")
