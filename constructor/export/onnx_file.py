@@ -10,12 +10,17 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, NodeProto, TensorProto, external_data_helper, helper, numpy_helper
 
 from constructor.errors import InputError
+from constructor.export.metadata import METADATA_KEY, Metadata, parse_metadata
 
 ML_DOMAIN = "ai.onnx.ml"
 
 # Before 9, broadcasting and Cast had other rules. What comes after the last may change them again.
 _OPSETS = {"": range(9, 30), ML_DOMAIN: range(1, 6)}
 _NUMBERS = {TensorProto.FLOAT: np.float32, TensorProto.DOUBLE: np.float64}
+_DAMAGE = (
+    *(DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError),
+    *(ValueError, TypeError, KeyError, OSError),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +37,16 @@ class Graph:
     batch: int | None
     shape: tuple[int, ...]
     outputs: list[str]
-    metadata: dict[str, str]
+    metadata: Metadata | None
 
 
 def parse_graph(content: bytes, folder: Path | None = None) -> Graph:
     """The graph in ``content``. Weights in files of their own are looked for in ``folder``."""
     try:
         proto = ModelProto.FromString(content)
+        # First of all, since a newer format may have a graph that we would find fault with.
+        entries = [entry.value for entry in proto.metadata_props if entry.key == METADATA_KEY]
+        metadata = parse_metadata(entries[0]) if entries else None
         _refuse_extras(proto)
         outside = [t for t in proto.graph.initializer if t.data_location == TensorProto.EXTERNAL]
         for tensor in outside:
@@ -47,11 +55,12 @@ def parse_graph(content: bytes, folder: Path | None = None) -> Graph:
             external_data_helper.load_external_data_for_tensor(tensor, str(folder))
             tensor.data_location = TensorProto.DEFAULT
             del tensor.external_data[:]
-        onnx.checker.check_model(proto if outside else content)
+        # Exporters often declare loose shapes, but in our own files a false one is damage.
+        onnx.checker.check_model(proto if outside else content, full_check=bool(entries))
         constants = {t.name: numpy_helper.to_array(t) for t in proto.graph.initializer}
     except InputError:
         raise
-    except (DecodeError, onnx.checker.ValidationError, ValueError, TypeError, OSError) as error:
+    except _DAMAGE as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"The model is not a whole, valid ONNX file: {cause}") from error
     graph = proto.graph
@@ -78,7 +87,7 @@ def parse_graph(content: bytes, folder: Path | None = None) -> Graph:
         sizes[0] if sizes[0] > 0 else None,
         tuple(sizes[1:]),
         [value.name for value in graph.output],
-        {entry.key: entry.value for entry in proto.metadata_props},
+        metadata,
     )
 
 

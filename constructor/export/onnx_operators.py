@@ -216,10 +216,10 @@ def _cast(call: _Call, value: Value) -> Value:
     if isinstance(value, Choice) and not value.is_map:
         # An index that goes through float32 on its way is exact up to 2^24.
         labels = value.labels or ()
-        whole = all(type(label) is int and abs(label) <= 2**24 for label in labels)
+        largest = max((abs(x) if type(x) is int else np.inf for x in labels), default=0)
         exact = (TensorProto.INT64, TensorProto.INT32, TensorProto.FLOAT, TensorProto.DOUBLE)
-        kept = target == TensorProto.INT64 and all(type(label) is int for label in labels)
-        _require(kept or (whole and target in exact), "it may change the labels")
+        limit = 2**63 if target == TensorProto.INT64 else 2**24
+        _require(target in exact and largest < limit, "it may change the labels")
         return value
     same = target == helper.np_dtype_to_tensor_dtype(call.graph.dtype)
     _require(isinstance(value, Flow) and same, "it changes the type of the numbers")

@@ -11,7 +11,7 @@ from constructor.data.dataset import Label
 from constructor.data.encoding import Encoding
 from constructor.data.scaling import Scaling
 from constructor.errors import InputError
-from constructor.export.metadata import METADATA_KEY, Metadata, parse_metadata
+from constructor.export.metadata import Metadata
 from constructor.export.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph, guess_encoding
 from constructor.export.onnx_file import Graph, parse_graph
 from constructor.export.onnx_operators import Choice, Flow, Value, apply_node, is_probability
@@ -42,8 +42,7 @@ class Reading:
 def read_onnx(content: bytes, folder: Path | None = None) -> Reading:
     """Follow the graph node by node. One that is not fully understood is refused."""
     graph = parse_graph(content, folder)
-    entry = graph.metadata.get(METADATA_KEY)
-    metadata = None if entry is None else parse_metadata(entry)
+    metadata = graph.metadata
     encoding, accounted_for = _read_encoding(graph)
     values: dict[str, Value] = {**graph.constants, graph.input: Flow(graph.shape)}
     if not encoding.is_plain:
@@ -166,6 +165,9 @@ def _labels(choices: list[Choice], model: Model) -> tuple[Label, ...] | None:
 def _check_names(metadata: Metadata, model: Model) -> None:
     if len(metadata.schema.columns) != model.columns:
         raise InputError("The model's metadata does not name each column of its graph.")
+    # Were a number coded as a category, a radius would leave it out without saying so.
+    if [len(column.categories) for column in metadata.schema.columns] != list(model.encoding.codes):
+        raise InputError("The model's metadata does not name each category of its graph.")
     if len(metadata.schema.classes) != model.n_classes:
         raise InputError("The model's metadata does not name each class of its graph.")
 

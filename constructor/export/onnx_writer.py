@@ -6,7 +6,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 from constructor.errors import InputError
 from constructor.export.metadata import METADATA_KEY, Metadata, dump_metadata
 from constructor.export.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph
-from constructor.network.layers import Model
+from constructor.network.layers import Dense, Model
 
 OPERATORS = {
     "relu": "Relu",
@@ -53,7 +53,14 @@ def write_graph(model: Model) -> bytes:
 def write_logits_graph(model: Model) -> bytes:
     """The graph that verifiers read: one row of encoded features to its logits."""
     constants: dict[str, np.ndarray] = {}
-    nodes = _layer_nodes(model, INPUT, constants)
+    if model.scaling is None:
+        nodes = _layer_nodes(model, INPUT, constants)
+    else:
+        # Marabou has no Mul by a vector, so the factors go into the layers.
+        constants["shift"] = model.scaling.shift[None, :]
+        layers = _with_factors(model.layers, model.scaling.factor)
+        nodes = [helper.make_node("Sub", [INPUT, "shift"], ["centred"], "centred")]
+        nodes += _layer_nodes(Model(model.encoding, None, layers), "centred", constants)
     features = _matrix(model, INPUT, 1, len(model.encoding.source))
     outputs = [_matrix(model, "logits", 1, model.n_classes)]
     return _serialise(model, nodes, constants, features, outputs)
@@ -64,6 +71,17 @@ def attach_metadata(graph: bytes, metadata: Metadata) -> bytes:
     tail = ModelProto()
     tail.metadata_props.add(key=METADATA_KEY, value=dump_metadata(metadata))
     return graph + tail.SerializeToString()
+
+
+def _with_factors(layers: tuple[Dense, ...], factor: np.ndarray) -> tuple[Dense, ...]:
+    """Layers that first multiply by ``factor``. In real arithmetic nothing changes."""
+    first = layers[0]
+    with np.errstate(all="ignore"):
+        weight = first.weight * factor
+        exact = (np.frexp(factor)[0] == 0.5).all() and np.array_equal(weight / factor, first.weight)
+    if exact:
+        return (Dense(weight, first.bias, first.activation), *layers[1:])
+    return (Dense(np.diag(factor), np.zeros_like(factor)), *layers)
 
 
 def _layer_nodes(model: Model, value: str, constants: dict[str, np.ndarray]) -> list[NodeProto]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from constructor import parallel, progress
 
-_BLOCK_VALUES = 2**16
+_BLOCK_VALUES = 2**15
 _TASK_VALUES = 2**21
 _TASKS_A_REPORT = 64
 

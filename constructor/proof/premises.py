@@ -77,6 +77,8 @@ def _check_encoding(encoding: Encoding) -> None:
     source, kind, columns = encoding.source, encoding.kind, len(encoding.codes)
     if not ((source >= 0) & (source < columns)).all():
         raise InputError("The encoding reads a column that the input does not have.")
+    if not np.isin(kind, list(Feature)).all():
+        raise InputError("The encoding has a rule that the proof does not know.")
     compared = kind == Feature.EQUALS
     constant = encoding.constant[compared]
     if not encoding.codes[source[compared]].all() or (constant != np.floor(constant)).any():

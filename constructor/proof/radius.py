@@ -21,13 +21,13 @@ from constructor.proof.neighbourhood import (
     enclose_rows,
 )
 from constructor.proof.premises import check_labels, check_model, check_rows, has_finite_weights
-from constructor.proof.relaxation import beaten_by_lines, spectral_bounds
+from constructor.proof.relaxation import Norms, measure_norms, reach_of_lines
 
 UNITS = ("file", "scaled")
 
 _OCTAVES = 64  # The search spans this many doublings either side of the steepest node's width.
 _INTERVAL_STEPS = 19  # Leaves a radius within 0.02% of what intervals can prove.
-_LINE_STEPS = 10
+_LINE_STEPS = 5
 _WORTH_A_SEARCH = 1.02
 _MOST_LINE_VALUES = 2**18  # Of classes times nodes, for each row.
 
@@ -72,10 +72,10 @@ def certified_radii(
     that is not certified, and infinite for a certified row in which nothing can move.
     """
 
-    def search(setting: Setting, spectral: list[float] | None, rows: Rows, _: slice) -> np.ndarray:
+    def search(setting: Setting, norms: Norms | None, rows: Rows, _: slice) -> np.ndarray:
         radii = _search_with_intervals(setting, rows)
-        if spectral is not None:
-            radii = _search_with_lines(setting, spectral, rows, radii)
+        if norms is not None:
+            radii = _search_with_lines(setting, norms, rows, radii)
         return np.where((radii > 0) & ~rows.moves.any(axis=0), np.inf, radii)
 
     return _over_rows(search, model, X, y, norm, units, jobs).astype(np.float64)
@@ -93,20 +93,20 @@ def certified_at(
     """For each row, whether it is certified at its radius. Much quicker than a search."""
     wanted = np.broadcast_to(check_radius(radii), len(X))
 
-    def check(setting: Setting, spectral: list[float] | None, rows: Rows, at: slice) -> np.ndarray:
+    def check(setting: Setting, norms: Norms | None, rows: Rows, at: slice) -> np.ndarray:
         beaten = beaten_by_intervals(setting, rows, wanted[at])
         left = np.flatnonzero(~beaten.all(axis=0) & rows.sound)
-        if spectral is not None and len(left):
-            beaten[:, left] |= beaten_by_lines(
-                setting, spectral, rows.take(left), wanted[at][left], ~beaten[:, left]
-            )
+        if norms is not None and len(left):
+            radius = wanted[at][left]
+            reach = reach_of_lines(setting, norms, rows.take(left), radius, ~beaten[:, left])
+            beaten[:, left] |= reach > radius
         return np.asarray(beaten.all(axis=0))
 
     return _over_rows(check, model, X, y, norm, units, jobs).astype(bool)
 
 
 def _over_rows(
-    function: Callable[[Setting, list[float] | None, Rows, slice], np.ndarray],
+    function: Callable[[Setting, Norms | None, Rows, slice], np.ndarray],
     model: Model,
     X: np.ndarray,
     y: np.ndarray | None,
@@ -127,11 +127,11 @@ def _over_rows(
         setting = choose_setting(model, euclidean, units == "scaled")
         reach = setting.dual_norm(setting.powers(setting.directions).sum(axis=1, keepdims=True))
         affordable = model.n_classes * sum(model.hidden) <= _MOST_LINE_VALUES
-        spectral = spectral_bounds(setting) if affordable else None
+        norms = measure_norms(setting) if affordable else None
 
     def run(block: slice) -> np.ndarray:
         rows = enclose_rows(setting, X[block], labels[block], reach)
-        return function(setting, spectral, rows, block)
+        return function(setting, norms, rows, block)
 
     weights = [layer.weight for layer in setting.layers]
     return map_blocks(run, weights, len(X), "Certifying radii", jobs)
@@ -149,26 +149,29 @@ def _search_with_intervals(setting: Setting, rows: Rows) -> np.ndarray:
     return proved
 
 
-def _search_with_lines(
-    setting: Setting, spectral: list[float], rows: Rows, radii: np.ndarray
-) -> np.ndarray:
-    """Raise the ``radii`` that intervals gave, in the rows where linear bounds do better."""
+def _search_with_lines(setting: Setting, norms: Norms, rows: Rows, radii: np.ndarray) -> np.ndarray:
+    """Raise the ``radii`` that intervals gave, in the rows where linear bounds do better.
+
+    Bounds made for a larger ball reach less far, so the best radius lies between one that is
+    tried and the reach that it gives.
+    """
     radius = radii * _WORTH_A_SEARCH
-    beaten = beaten_by_intervals(setting, rows, radius)
-    beaten |= beaten_by_lines(setting, spectral, rows, radius, ~beaten & (radii > 0))
-    better = np.flatnonzero(beaten.all(axis=0) & (radii > 0))
+    asked = ~beaten_by_intervals(setting, rows, radius) & (radii > 0)
+    reach = np.where(asked, reach_of_lines(setting, norms, rows, radius, asked), np.inf).min(axis=0)
+    better = np.flatnonzero((reach > radius) & (radii > 0))
     if not len(better):
         return radii
     rows, low = rows.take(better), radius[better]
+    high = np.minimum(reach[better], low * 16.0 ** min(len(setting.layers), 16))
     # For each rival and row, the largest radius at which it was beaten: no need to ask again.
-    record = np.tile(low, (len(beaten), 1))
+    record = np.tile(low, (len(asked), 1))
     record[rows.y, np.arange(len(better))] = np.inf
-    high = low * 16.0 ** min(len(setting.layers), 16)
     for _ in range(_LINE_STEPS):
         radius = np.sqrt(low) * np.sqrt(high)
-        beaten = beaten_by_lines(setting, spectral, rows, radius, record < radius)
-        record = np.where(beaten, radius, record)
-        low = record.min(axis=0)
-        high = np.where(low >= radius, high, radius)
+        asked = record < radius
+        reaches = reach_of_lines(setting, norms, rows, radius, asked)
+        record = np.maximum(record, np.minimum(reaches, radius))
+        low, reach = record.min(axis=0), np.where(asked, reaches, np.inf).min(axis=0)
+        high = np.maximum(low, np.minimum(high, np.maximum(reach, radius)))
     radii[better] = low
     return radii

@@ -21,7 +21,6 @@ from constructor.proof.intervals import (
 )
 from constructor.proof.neighbourhood import TINY, Rows, Setting
 
-_CURVATURE = {"sigmoid": 0.0963, "tanh": 0.77, "softplus": 0.25, "elu": 1.0}  # Bounds on |f''|.
 _ROUNDED_UP = 1 + 2.0**-20  # More than float64 loses in a norm of 2^21 entries.
 _LARGEST_GRAM = 1024
 
@@ -37,42 +36,84 @@ class _Relaxed:
     noise: np.ndarray
 
 
-def spectral_bounds(setting: Setting) -> list[float]:
-    """For each layer, how much it can lengthen a step. The first takes a step of norm 1."""
-    later = [layer.weight.astype(np.float64) for layer in setting.model.layers[1:-1]]
-    first = _spectral_bound(setting.directions) + len(setting.stretch) * TINY / setting.unit
+@dataclass(frozen=True, eq=False)
+class Norms:
+    """What linear bounds need of the weights.
+
+    spectral: for each layer, how much it can lengthen a step. The first takes a step of norm 1.
+    gram: the inner products of the first layer's directions, where they save work.
+    """
+
+    spectral: list[float]
+    gram: np.ndarray | None
+
+
+def measure_norms(setting: Setting) -> Norms:
+    """Work out `Norms` once for all rows."""
+    directions, model = setting.directions, setting.model
+    later = [layer.weight.astype(np.float64) for layer in model.layers[1:-1]]
+    first = _spectral_bound(directions) * setting.unit + 2 * directions.size * TINY
     longest = 1.0 if setting.euclidean else np.sqrt(np.count_nonzero(setting.stretch))
-    return [first * setting.unit * longest, *map(_spectral_bound, later), np.inf]
+    narrow = 2 * len(directions) < directions.shape[1] and not model.encoding.optional.any()
+    gram = directions @ directions.T if setting.euclidean and narrow else None
+    return Norms([first * longest, *map(_spectral_bound, later), np.inf], gram)
 
 
-def beaten_by_lines(
-    setting: Setting, spectral: list[float], rows: Rows, radius: np.ndarray, asked: np.ndarray
+def reach_of_lines(
+    setting: Setting, norms: Norms, rows: Rows, radius: np.ndarray, asked: np.ndarray
 ) -> np.ndarray:
-    """Which of the ``asked`` (class, row) pairs stay behind the row's own class in its ball."""
-    relaxed, sound, floor = _relax(setting, spectral, rows, radius)
+    """For the ``asked`` (class, row) pairs, the distance at which the bound on the lead runs out.
+
+    The bound is made for the ball of ``radius``. So the class stays behind the row's own within
+    that distance or the radius, whichever is less. Other pairs get 0.
+    """
+    relaxed, sound, floor = _relax(setting, norms.spectral, rows, radius)
     rival, row = np.nonzero(asked & sound)
     pairs = np.arange(len(row))
     weights = np.zeros((len(asked), len(row)))
     weights[rows.y[row], pairs], weights[rival, pairs] = 1.0, -1.0
+
+    def times(left: np.ndarray, by_row: np.ndarray) -> np.ndarray:
+        return np.asarray(np.einsum("ij,ij->j", left, by_row.take(row, axis=1)))
+
     # Throughout, the lead is at least `least` plus `weights` times the current layer's values.
     least = -floor[row]
     for layer, lines in zip(setting.layers[::-1], relaxed[::-1], strict=True):
-        rising = weights > 0
-        offsets = np.where(rising, lines.lower_offset[:, row], lines.upper_offset[:, row])
-        least += (weights * offsets).sum(axis=0)
-        weights *= np.where(rising, lines.lower_slope[:, row], lines.upper_slope[:, row])
-        least -= (np.abs(weights) * lines.noise[:, row]).sum(axis=0)
+        up, down = np.maximum(weights, 0), np.minimum(weights, 0)
+        least += times(up, lines.lower_offset) + times(down, lines.upper_offset)
+        up *= lines.lower_slope.take(row, axis=1)
+        down *= lines.upper_slope.take(row, axis=1)
+        weights = up + down
+        least -= times(np.abs(weights), lines.noise)
         if layer is not setting.layers[0]:
-            least += (weights * layer.bias).sum(axis=0)
+            least += layer.bias[:, 0] @ weights
             weights = layer.weight.T @ weights
-    least += (weights * rows.centre[:, row]).sum(axis=0)
-    powers = setting.powers(setting.directions.T @ weights)
-    if setting.model.encoding.optional.any():
-        powers *= rows.moves[:, row]
-    least -= radius[row] * setting.dual_norm(powers.sum(axis=0))
-    beaten = np.zeros_like(asked)
-    beaten[rival, row] = np.isfinite(least) & (least > setting.needed_lead)
-    return beaten
+    least += times(weights, rows.centre) - setting.needed_lead
+    fall = _steepest_fall(setting, norms.gram, weights, rows.moves, row)
+    reach = np.zeros(asked.shape)
+    usable = np.isfinite(least) & np.isfinite(fall) & (least > 0)
+    reach[rival, row] = np.where(usable, np.nextafter(least / fall * (1 - 2.0**-40), 0), 0)
+    return reach
+
+
+def _steepest_fall(
+    setting: Setting,
+    gram: np.ndarray | None,
+    weights: np.ndarray,
+    moves: np.ndarray,
+    row: np.ndarray,
+) -> np.ndarray:
+    """The most that a step of norm 1 changes ``weights`` times layer 1's exact sums."""
+    if gram is None:
+        powers = setting.powers(setting.directions.T @ weights)
+        if setting.model.encoding.optional.any():
+            powers *= moves[:, row]
+        return setting.dual_norm(powers.sum(axis=0)) * _ROUNDED_UP
+    # The quadratic form may cancel, so its rounding is bounded by that of its largest terms.
+    lengths = np.sqrt(gram.diagonal()) + 2.0**-400
+    rounding = (len(moves) + 2 * len(gram) + 8) * 2.0**-52 * np.square(lengths @ np.abs(weights))
+    squares = np.einsum("ij,ij->j", weights, gram @ weights)
+    return setting.dual_norm(squares + rounding) * _ROUNDED_UP
 
 
 def _relax(
@@ -140,13 +181,25 @@ def _lines(
         leak = activation.alpha if activation.name == "leaky_relu" else 0.0
         tangent = np.where(high > -low, 1.0, leak or 0.0)
         return [tangent, np.zeros_like(low), chord, over], bottom, top
-    # A function strays from its chord by at most max |f''| * width^2 / 8.
-    bulge = _CURVATURE[activation.name] * np.square(high - low) * (_ROUNDED_UP / 8)
-    has_kink = activation.name == "elu" and activation.alpha != 1
-    flat = ~(2 * bulge < top - bottom) | has_kink
-    slope = np.where(flat, 0.0, chord)
-    lines = [slope, np.where(flat, bottom, under - bulge), slope, np.where(flat, top, over + bulge)]
-    return lines, bottom, top
+    for point in _points_with_slope(activation, chord):
+        point = np.clip(point, low, high)
+        offset = activate(activation, point.copy()) - chord * point
+        under, over = np.minimum(under, offset), np.maximum(over, offset)
+    # At the rounded points the slope is off by far less than 2^-30.
+    miss = 2.0**-30 * (high - low)
+    return [chord, under - miss, chord, over + miss], bottom, top
+
+
+def _points_with_slope(activation: Nonlinearity, slope: np.ndarray) -> list[np.ndarray]:
+    """Where f has this slope or a kink: all the places where f(z) - slope * z can turn."""
+    slope = np.maximum(slope, 0)
+    if activation.name == "softplus":
+        return [np.log(slope) - np.log1p(-np.minimum(slope, 1))]
+    if activation.name == "elu":
+        return [np.zeros_like(slope), np.log(slope) - np.log(activation.alpha or TINY)]
+    width = 2 if activation.name == "sigmoid" else 1  # The sigmoid is a tanh, twice as wide.
+    point = width * np.arccosh(np.maximum(1 / (width * np.sqrt(slope)), 1))
+    return [point, -point]
 
 
 def _length(columns: np.ndarray) -> np.ndarray:

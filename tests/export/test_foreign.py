@@ -1,0 +1,197 @@
+"""Networks that others made: torch modules, and torch's and skl2onnx's exports."""
+
+import numpy as np
+import pytest
+import torch
+from skl2onnx import to_onnx
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from torch import nn
+from torch.nn import functional
+
+import constructor
+from constructor.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NAMES = np.array(["setosa", "versicolor", "virginica"])
+
+
+class Written(nn.Module):
+    """A module with a forward of its own, given as ``body``."""
+
+    def __init__(self, body, outputs=3):
+        super().__init__()
+        self.first, self.second, self.body = nn.Linear(4, 4), nn.Linear(4, outputs), body
+
+    def forward(self, x):
+        return self.body(self, x)
+
+
+def dense(*steps, outputs=3, head=()):
+    layers = [nn.Linear(4, 8)]
+    for step in steps:
+        layers += [step, nn.Linear(8, 8)]
+    return nn.Sequential(*layers[:-1], nn.Linear(8, outputs), *head)
+
+
+MODULES = {
+    "relu": lambda: dense(nn.ReLU()),
+    "deep": lambda: dense(nn.Tanh(), nn.LeakyReLU(), nn.ELU(0.5), nn.Softplus(), nn.Sigmoid()),
+    "softmax": lambda: dense(nn.ReLU(inplace=True), head=[nn.Softmax(dim=1)]),
+    "log_softmax": lambda: dense(nn.ReLU(), head=[nn.LogSoftmax(dim=-1)]),
+    "sigmoids": lambda: dense(nn.ReLU(), head=[nn.Sigmoid()]),
+    "one logit": lambda: dense(nn.ReLU(), outputs=1),
+    "one sigmoid": lambda: dense(nn.ReLU(), outputs=1, head=[nn.Sigmoid()]),
+    "no bias": lambda: nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Linear(4, 3, bias=False)),
+    "written": lambda: Written(
+        lambda m, x: m.second(functional.leaky_relu(m.first((x.view(-1, 4) - 3.0) * 0.7), 0.2))
+    ),
+}
+
+
+def own_answers(name, X):
+    """A module, and its own classes for the rows, with those of rows 3 and 77 changed."""
+    torch.manual_seed(1)
+    module = MODULES[name]().eval()
+    scores = module(torch.tensor(X)).detach().numpy()
+    if scores.shape[1] == 1:
+        y = (scores[:, 0] > (0.5 if "sigmoid" in name else 0)).astype(int)
+    else:
+        y = scores.argmax(axis=1)
+    changed = y.copy()
+    changed[[3, 77]] = y[[3, 77]] == 0
+    return module, y, changed
+
+
+@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("way", ["module", "onnx"])
+def test_a_torch_classifier_is_proved_on_its_own_answers(name, way, iris, tmp_path):
+    X = iris[0]
+    network, y, changed = own_answers(name, X)
+    if way == "onnx":
+        torch.onnx.export(network, (torch.tensor(X[:1]),), tmp_path / "m.onnx", dynamo=False)
+        network = tmp_path / "m.onnx"
+    assert constructor.verify(network, X, y)
+    assert constructor.verify(network, X, changed).failed_rows == (3, 77)
+
+
+def test_torchs_default_export_with_images_and_its_file_of_weights(run, tmp_path):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Flatten(), nn.Linear(64, 20), nn.ReLU(), nn.Linear(20, 3)).eval()
+    images = torch.randn(30, 1, 8, 8)
+    torch.onnx.export(module, (images[:1],), tmp_path / "m.onnx", verbose=False)
+    y = module(images).argmax(dim=1).numpy()
+    np.savez(tmp_path / "d.npz", X=images.reshape(30, 64).numpy(), y=NAMES[y])
+    arguments = ("verify", tmp_path / "m.onnx", tmp_path / "d.npz")
+    assert run(*arguments, "--class-names", ",".join(NAMES)).code == 0
+    assert run(*arguments, "--class-names", ",".join(NAMES[::-1])).code == 1
+    for too_few in ([], ["--class-names", "a,b"]):
+        outcome = run(*arguments, *too_few)
+        assert outcome.code == 2 and "--class-names" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "labels", [NAMES, np.array([-1, 7, 7]), np.array(["no", "yes", "no"])], ids=str
+)
+@pytest.mark.parametrize(("activation", "scaled"), [("relu", False), ("logistic", True)])
+def test_skl2onnx_exports_fail_on_the_rows_that_they_get_wrong(
+    labels, activation, scaled, iris, tmp_path
+):
+    X, y = iris[0], labels[iris[1]]
+    learner = MLPClassifier(
+        (8, 6), activation, learning_rate_init=0.03, max_iter=25, random_state=0
+    )
+    fitted = make_pipeline(*[StandardScaler()] * scaled, learner).fit(X, y)
+    (tmp_path / "m.onnx").write_bytes(to_onnx(fitted, X[:1]).SerializeToString())
+    wrong = np.flatnonzero(fitted.predict(X) != y).tolist()
+    assert list(constructor.verify(tmp_path / "m.onnx", X, y).failed_rows) == wrong
+    assert constructor.verify(tmp_path / "m.onnx", X, fitted.predict(X))
+
+
+def test_another_kind_of_model_is_refused_by_its_operator(run, iris, tmp_path):
+    tree = to_onnx(DecisionTreeClassifier().fit(*iris), iris[0][:1])
+    (tmp_path / "m.onnx").write_bytes(tree.SerializeToString())
+    outcome = run("verify", tmp_path / "m.onnx", "iris")
+    assert outcome.code == 2 and "TreeEnsembleClassifier" in outcome.err
+
+
+@pytest.mark.parametrize(("head", "bias"), [(nn.Softmax(1), [0, 1e-9]), (nn.Sigmoid(), [30, 31])])
+def test_a_head_that_rounds_to_a_tie_is_not_proved(head, bias):
+    linear = nn.Linear(1, 2)
+    linear.weight.data.zero_()
+    linear.bias.data = torch.tensor(bias, dtype=torch.float32)
+    module = nn.Sequential(linear, head)
+    assert module(torch.zeros(1, 1)).argmax() == 0
+    assert constructor.verify(linear, [[0]], [1])
+    assert constructor.verify(module, [[0]], [1]).claims == {"exact": True, "float32": False}
+
+
+def test_our_own_module_has_the_weights_that_were_proved(mixed_network, mixed_table):
+    from constructor.data.load import from_arrays
+
+    rows = from_arrays(*mixed_table)
+    certificate = constructor.verify(mixed_network.to_torch(), rows.X, rows.y)
+    assert certificate and certificate.weights_sha256 == mixed_network.certificate.weights_sha256
+
+
+class Negated(nn.Linear):
+    def forward(self, x):
+        return -super().forward(x)
+
+
+class Called(nn.Linear):
+    def __call__(self, x):
+        return -super().__call__(x)
+
+
+def hooked():
+    module = dense(nn.ReLU())
+    module[0].register_forward_hook(lambda *arguments: -arguments[2])
+    return module
+
+
+def patched():
+    module = dense(nn.ReLU())
+    module[1].forward = torch.sin
+    return module
+
+
+def changed_in_place(m, x):
+    hidden = m.first(x)
+    functional.relu(hidden, inplace=True)
+    return m.second(hidden)
+
+
+REFUSED = {
+    "GELU": lambda: dense(nn.GELU()),
+    "BatchNorm1d": lambda: dense(nn.BatchNorm1d(8)).eval(),
+    "training mode": lambda: nn.Sequential(nn.Dropout(), nn.Linear(4, 3)),
+    "beta": lambda: dense(nn.Softplus(beta=2)),
+    "softmax": lambda: dense(nn.ReLU(), head=[nn.Softmax(dim=0)]),
+    "float16": lambda: dense(nn.ReLU()).half(),
+    "hook": hooked,
+    "replaced": patched,
+    "__call__": lambda: Called(4, 3),
+    "neg": lambda: Negated(4, 3),
+    "ParametrizedLinear": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)),
+    "add": lambda: Written(lambda m, x: m.second(x + m.first(x))),
+    "one chain": lambda: Written(changed_in_place),
+    "cannot trace": lambda: Written(lambda m, x: m.second(x) if x.sum() > 0 else x),
+    "Give a Network": lambda: {"weights": 1},
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_module_that_is_not_understood_is_refused(message, iris):
+    with pytest.raises(InputError, match=message):
+        constructor.verify(REFUSED[message](), *iris)
+
+
+def test_a_module_that_runs_otherwise_than_it_traces_is_refused(iris):
+    module = Written(lambda m, x: -m.second(x) if isinstance(x, torch.Tensor) else m.second(x))
+    y = module.second(torch.tensor(iris[0])).argmax(dim=1)
+    with pytest.raises(InputError, match="what its trace says"):
+        constructor.verify(module, iris[0], y)
