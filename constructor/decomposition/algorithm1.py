@@ -20,7 +20,7 @@ _TIE = 2.0**-22
 _PROJECTIONS_A_COLUMN = 4
 _USUAL_PROJECTIONS = (64, 1024)
 _LEAST_PROJECTIONS = 8
-_MOST_PROJECTED_VALUES = 2**21
+_VALUES_AT_ONCE = 2**21
 _ROWS_A_TASK = 4096
 _TASKS_A_WAVE = 4
 
@@ -187,9 +187,9 @@ def _best_projection(sets: Sets, seed: int) -> tuple[np.ndarray, np.ndarray, flo
     """The random direction with the fewest changes of class, the rows' heights, and a tie."""
     columns, units = len(sets.centre), sets.column_units()
     wanted = int(np.clip(_PROJECTIONS_A_COLUMN * columns, *_USUAL_PROJECTIONS))
-    count = max(_LEAST_PROJECTIONS, min(wanted, _MOST_PROJECTED_VALUES // len(sets)))
+    count = max(_LEAST_PROJECTIONS, min(wanted, _VALUES_AT_ONCE // max(len(sets), columns)))
     directions = np.random.default_rng(seed).standard_normal((count, columns))
-    blocks = np.array_split(np.arange(len(sets)), 1 + len(sets) // _ROWS_A_TASK)
+    blocks = np.array_split(np.arange(len(sets)), 1 + len(sets) * columns // _VALUES_AT_ONCE)
     # Each column counts by its range, or one in large units would make all directions alike.
     heights = np.hstack([directions @ ((sets.take(b) - sets.centre) * units).T for b in blocks])
     side = heights.argsort(axis=1) >= len(sets.first)

@@ -46,12 +46,18 @@ def nearest_points(
     within ``tolerance`` of its length. The rows ``start`` join the first working set.
     """
     cut, floor = len(sets.first), max(floor, TOUCHING)
+    euclidean = isinstance(unit, float)
     scores = sets.scores(sets.between_means * unit * unit)
+    ends = np.array([scores[:cut].argmin(), cut + scores[cut:].argmin()])
+    corral = _first_corral(sets, unit, ends)
+    if len(sets) <= 2 * _LEAST_BATCH:
+        # Between small sets those two rows are often the answer, and a look costs next to nothing.
+        along, square = sets.scores(corral.segment * unit), corral.segment @ corral.segment
+        if along[:cut].min() + along[cut:].min() >= (1 - tolerance) * square > floor * floor:
+            return Estimate(corral.segment * unit, along, ends, corral.weights, euclidean)
     entering = sets.worst(scores, _LEAST_BATCH)
     if start is not None:
         entering = np.union1d(entering, start)
-    ends = np.array([scores[:cut].argmin(), cut + scores[cut:].argmin()])
-    corral = _first_corral(sets, unit, ends)
     shortest, idle = math.inf, 0
     for _ in range(_MOST_ROUNDS):
         outside = np.ones(len(sets), bool)
@@ -71,7 +77,7 @@ def nearest_points(
         ranking = scores.copy()
         ranking[corral.rows] = np.inf
         entering = sets.worst(ranking, max(_LEAST_BATCH, len(corral.rows) // 4))
-    widest = bool(converged) and isinstance(unit, float)
+    widest = bool(converged) and euclidean
     return Estimate(corral.segment * unit, scores, corral.rows, corral.weights, widest)
 
 

@@ -1,4 +1,4 @@
-"""The widest plane as a convex program, solved by cvxpy on a growing working set.
+"""The widest plane as a convex program, solved by cvxpy and Clarabel on a growing working set.
 
 Both programs maximise the gap over normals of bounded length: Euclidean length for ``svm`` (the
 hard-margin support vector machine), and the sum of absolute values for ``lp``. In this form they
@@ -18,7 +18,7 @@ SECONDS_A_SOLVE = 60.0
 
 _MOST_ROUNDS = 100
 _LEAST_BATCH = 50
-_NO_GAP = 1e-9  # The solvers' own accuracy, in units of the data's range.
+_NO_GAP = 1e-9  # The solver's own accuracy, in units of the data's range.
 _SLACK = {"svm": 1e-4, "lp": 0.25}  # The lp's optimum is not the widest plane, so near will do.
 
 # cvxpy numbers its variables and tracks its scopes in globals.
@@ -77,10 +77,7 @@ def _solve(rows: np.ndarray, cut: int, kind: str) -> tuple[np.ndarray, float, np
         bounded = cp.norm(w, 2 if kind == "svm" else 1) <= 1
         problem = cp.Problem(cp.Maximize(bottom - top), [*sides, bounded])
         try:
-            if kind == "svm":
-                problem.solve(solver=cp.CLARABEL, time_limit=SECONDS_A_SOLVE, max_threads=1)
-            else:
-                problem.solve(solver=cp.HIGHS, time_limit=SECONDS_A_SOLVE)
+            problem.solve(solver=cp.CLARABEL, time_limit=SECONDS_A_SOLVE, max_threads=1)
         except (cp.SolverError, ValueError):  # cvxpy raises the latter for an unknown status.
             return None
     if w.value is None or any(side.dual_value is None for side in sides):

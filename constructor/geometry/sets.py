@@ -76,6 +76,8 @@ class Sets:
     def worst(self, scores: np.ndarray, count: int) -> np.ndarray:
         """The rising numbers of the ``count`` rows of each set that score lowest."""
         cut = len(self.first)
+        if max(cut, len(self.second)) <= count:
+            return np.arange(len(scores))
         chosen = np.concatenate((_lowest(scores[:cut], count), cut + _lowest(scores[cut:], count)))
         chosen.sort()
         return chosen

@@ -10,7 +10,7 @@ def by_brute_force(X, y):
     return cdist(X, X)[y[:, None] != y].min()
 
 
-@pytest.mark.parametrize("columns", [1, 3, 30])
+@pytest.mark.parametrize("columns", [1, 3, 30, 200])
 @pytest.mark.parametrize("classes", [2, 7])
 def test_it_agrees_with_brute_force(columns, classes, monkeypatch):
     monkeypatch.setattr(closest, "_BLOCK", 64)
@@ -29,6 +29,14 @@ def test_distances_that_products_cancel_away_are_still_exact(factor):
     X[::2] += 1e7
     expected = by_brute_force(X, y)
     assert closest_rows(X * factor, y)[0] / factor == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_sketch_of_wide_rows_rules_out_no_close_pair(monkeypatch):
+    monkeypatch.setattr(closest, "_BLOCK", 128)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 5)) @ rng.normal(size=(5, 200)) + rng.normal(size=(700, 200))
+    y = rng.integers(0, 2, 700)
+    assert closest_rows(X, y)[0] == pytest.approx(by_brute_force(X, y), rel=1e-12)
 
 
 def test_equal_rows_are_no_distance_apart():
