@@ -74,7 +74,7 @@ class Cells:
         cells = _sample(self._values) or [text for text in self._texts if not is_missing(text)]
         if not declared and (not cells or _mostly_numbers(cells)):
             return Column(name)
-        if all(cell.lower() in BOOLEANS for cell in cells) and self._only_booleans():
+        if self._all_truths():
             return Column(name, "boolean", BOOLEANS)
         if all(map(is_date, cells)) if declared else _mostly(is_date, cells):
             return Column(name, "date")
@@ -93,7 +93,8 @@ class Cells:
             if column.kind == "date" and not np.isnan(self._values).all():
                 raise self._table.fault(0, self.index, "the model takes a date, not a number.")
             return self._values.astype(np.float64)
-        if column.kind == "number":
+        # A matrix of booleans gives a model columns of numbers, and a CSV file true and false.
+        if column.kind == "number" and not self._all_truths():
             return self._numbers(advice)
         if column.kind == "date":
             order = self._order()
@@ -137,7 +138,10 @@ class Cells:
                 raise self._fault(text, problem)
         return np.array(parsed, dtype=np.float64)[self._distinct[1]]
 
-    def _only_booleans(self) -> bool:
+    def _all_truths(self) -> bool:
+        cells = _sample(self._values) if self._plain is None else []
+        if not cells or any(cell.lower() not in BOOLEANS for cell in cells):
+            return False
         return all(text.lower() in BOOLEANS or is_missing(text) for text in self._texts)
 
     def _as_categories(self) -> Column:

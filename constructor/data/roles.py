@@ -54,6 +54,8 @@ def split_for_model(table: Table, reading: Reading, schema: Schema, labelled: bo
     spare = free if features is None else sorted(set(free) - set(features))
     label = None
     if table.labels is None:
+        if not labelled and reading.label is not None and table.look_up(reading.label) is None:
+            reading = replace(reading, label=None)
         label = _model_label(table, reading, schema, spare, len(wanted) * (features is None))
     if features is None and label is not None and not labelled and reading.label is None:
         # Taking the wrong column for an unneeded label would shift the features unnoticed.

@@ -173,5 +173,7 @@ def test_arrays_and_files_of_the_same_rows_fit_each_others_models(read_for):
         built = from_arrays([[1.5], [2.5]], labels)
         text = f"size,kind\n1.5,{texts[0]}\n2.5,{texts[1]}\n"
         assert read_for(built, text, labelled=True).y.tolist() == built.y.tolist()
+    built = from_arrays(np.array([[True], [False]]), [0, 1])
+    assert read_for(built, "on\nTrue\nFalse\n", label="absent").X.tolist() == [[1], [0]]
     built = from_arrays([[1.5], [2.5]], ["007", "=1+1"])
     assert read_for(built, "a,y\n1,7\n2,007\n3,'=1+1\n", labelled=True).y.tolist() == [-1, 0, 1]
