@@ -4,6 +4,8 @@ The reader recovers an `Encoding` from the constants, and accepts it only if the
 exactly the nodes that this module writes for it. They belong to format 1 and must not change.
 """
 
+from typing import Any
+
 import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
@@ -21,7 +23,7 @@ def encoding_graph(
     nodes: list[NodeProto] = []
     constants: dict[str, np.ndarray] = {}
 
-    def node(operator: str, inputs: list[str], output: str, **attributes: int | list[int]) -> str:
+    def node(operator: str, inputs: list[str], output: str, **attributes: Any) -> str:
         nodes.append(helper.make_node(operator, inputs, [output], output, **attributes))
         return output
 

@@ -56,10 +56,10 @@ def write_logits_graph(model: Model) -> bytes:
     if model.scaling is None:
         nodes = _layer_nodes(model, INPUT, constants)
     else:
-        # Marabou has no Mul by a vector, so the factors go into the layers.
-        constants["shift"] = model.scaling.shift[None, :]
+        # Marabou's Python reader has no Mul by a vector, and reads Sub as an addition.
+        constants["offset"] = -model.scaling.shift[None, :]
         layers = _with_factors(model.layers, model.scaling.factor)
-        nodes = [helper.make_node("Sub", [INPUT, "shift"], ["centred"], "centred")]
+        nodes = [helper.make_node("Add", [INPUT, "offset"], ["centred"], "centred")]
         nodes += _layer_nodes(Model(model.encoding, None, layers), "centred", constants)
     features = _matrix(model, INPUT, 1, len(model.encoding.source))
     outputs = [_matrix(model, "logits", 1, model.n_classes)]

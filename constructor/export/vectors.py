@@ -62,8 +62,8 @@ def vectors_file(model: Model, dataset: Dataset, chosen: np.ndarray, suffix: str
         return content.getvalue()
     if suffix == ".json":
         # JSON has no NaN, so a missing value is null.
-        lists = {k: np.where(np.isfinite(a), a.astype(object), None) for k, a in arrays.items()}
-        entry = {"columns": columns, "classes": classes} | {k: a.tolist() for k, a in lists.items()}
+        lists = {k: np.ma.masked_array(a, ~np.isfinite(a)).tolist() for k, a in arrays.items()}
+        entry = {"columns": columns, "classes": classes} | lists
         return json.dumps(entry, allow_nan=False).encode()
     header = ["row", *columns]
     for name in ("logits", "logits_low", "logits_high"):

@@ -36,12 +36,16 @@ def _box(model: Model, row: np.ndarray, radius: float, units: str) -> tuple[np.n
     with np.errstate(all="ignore"):
         if units == "scaled" and model.scaling is not None:
             step = np.nextafter(step / np.abs(model.scaling.factor), np.inf)
-        # Rounding outwards keeps the whole ball in the box.
-        low = np.where(moves, np.nextafter(centre - step, -np.inf), centre)
-        high = np.where(moves, np.nextafter(centre + step, np.inf), centre)
+        low = np.where(moves, _outwards(centre - step, -np.inf), centre)
+        high = np.where(moves, _outwards(centre + step, np.inf), centre)
     if not (np.isfinite(low) & np.isfinite(high)).all():
         raise InputError(f"A radius of {radius:g} gives a box without ends.")
     return low, high
+
+
+def _outwards(ends: np.ndarray, direction: float) -> np.ndarray:
+    """Keeps the whole ball in the box. A zero is exact, and parsers reject its neighbours."""
+    return np.where(ends == 0, 0.0, np.nextafter(ends, direction))
 
 
 def _property(title: str, low: np.ndarray, high: np.ndarray, own: int, classes: int) -> str:

@@ -50,13 +50,14 @@ def _activate(activation: Nonlinearity | None, x: arb) -> arb:
     if activation is None:
         return x
     positive, negative = x.max(arb(0)), x.min(arb(0))
+    alpha = arb(activation.alpha or 0)
     match activation.name:
         case "relu":
             return positive
         case "leaky_relu":
-            return positive + negative * activation.alpha
+            return positive + negative * alpha
         case "elu":
-            return positive + negative.expm1() * activation.alpha
+            return positive + negative.expm1() * alpha
         case "tanh":
             return x.tanh()
         case "sigmoid":

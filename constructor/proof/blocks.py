@@ -14,7 +14,7 @@ _TASKS_A_REPORT = 64
 
 def is_sparse(weight: np.ndarray) -> bool:
     """Whether skipping the zeros of ``weight`` beats BLAS."""
-    return weight.size > 2**14 and np.count_nonzero(weight) < weight.size / 16
+    return weight.size > 2**14 and int(np.count_nonzero(weight)) < weight.size / 16
 
 
 def compress(weight: np.ndarray) -> Any:

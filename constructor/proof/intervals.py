@@ -119,7 +119,9 @@ def enclose_logits(
 def enclose_input(model: Model, X: np.ndarray, arithmetic: Arithmetic) -> tuple[Box, np.ndarray]:
     """The inputs of the first layer, and which rows are valid and free of overflow."""
     features = model.encoding.apply(X)
-    sound = model.encoding.valid(X) & np.isfinite(features).all(axis=1)
+    sound = model.encoding.valid(X)
+    if features is not X:
+        sound &= np.isfinite(features).all(axis=1)
     # Short rows are worth transposing in memory; BLAS takes long ones as they lie.
     values = features.T.astype(arithmetic.work, order="C" if features.shape[1] < 64 else "K")
     if model.scaling is None:

@@ -68,7 +68,7 @@ def test_a_property_boxes_only_the_numbers_that_are_present(run, mixed, mixed_ta
     assert run("export", *mixed, "--to", "vnnlib", "-o", folder, *options).code == 0
     assert len((folder / "instances.csv").read_text().splitlines()) == 2
     graph = onnx.load(folder / "network.onnx").graph
-    assert {node.op_type for node in graph.node} <= {"Sub", "Gemm", "Relu"}
+    assert {node.op_type for node in graph.node} <= {"Add", "Gemm", "Relu"}
     for row, moving in ((gap, 1), (whole, 2)):
         low, high = box_of(folder / f"row_{row}.vnnlib")
         assert (high > low).sum() == moving and (high - low)[high > low].min() >= 0.5

@@ -78,6 +78,7 @@ def test_five_runtimes_agree(data, activation, iris, mixed_table, tmp_path):
     check_everywhere(network, rows.X, rows.y, tmp_path / "m.onnx")
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     ("activation", "dtype"),
     [
@@ -89,7 +90,7 @@ def test_five_runtimes_agree(data, activation, iris, mixed_table, tmp_path):
 def test_the_other_types_and_activations_run(activation, dtype, mixed_table, tmp_path):
     network = constructor.build(*mixed_table, activation=activation, dtype=dtype)
     rows = from_arrays(*mixed_table, dtype=dtype)
-    check_everywhere(network, rows.X, rows.y, tmp_path / "m.onnx", [in_onnxruntime])
+    check_everywhere(network, rows.X, rows.y, tmp_path / "m.onnx", RUNTIMES[:2])
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
