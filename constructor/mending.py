@@ -43,13 +43,14 @@ class _Failure:
 
 
 class ProofFailedError(NotProvedError):
-    """No mending helped. ``certificate`` is that of the last network that was tried."""
+    """No mending helped. ``certificate`` is that of the network that came closest."""
 
     certificate: Certificate
 
 
 def first_proved(problem: Problem, activation: Activation, plans: Iterable[Plan]) -> Proved:
     """The first scaling of the first plan that the proof holds for."""
+    failures: dict[Plan, _Failure] = {}
     failure = None
     try:
         for plan in plans:
@@ -58,15 +59,17 @@ def first_proved(problem: Problem, activation: Activation, plans: Iterable[Plan]
                 outcome = _screen(problem, model, suspects) or _settle(problem, plan, model)
                 if isinstance(outcome, Proved):
                     return outcome
-                failure = outcome
+                failure = failures[plan] = outcome
+                progress.report("Mending the network")
     except _CancellingTooLargeError as error:
-        raise TooLargeError(str(error)) from None
+        if len(failures) == 1:
+            raise TooLargeError(str(error)) from None
     except NotProvedError as error:
         # A plan to fall back on may be out of reach, which is not what the user needs to hear.
-        if failure is None:
+        if not failures:
             raise located(problem, error) from None
-    assert failure is not None
-    raise _explain(problem, activation, failure)
+    errors = (_explain(problem, activation, last) for last in failures.values())
+    raise min(errors, key=lambda error: len(error.rows))
 
 
 def located(problem: Problem, error: NotProvedError) -> NotProvedError:
@@ -145,7 +148,6 @@ def _settle(problem: Problem, plan: Plan, model: Model) -> Proved | _Failure:
         model = read_onnx(graph).model
     certificate = prove(model, dataset.X, dataset.y, jobs=problem.options.jobs)
     if certificate.failed_rows or not (certificate.proved or certificate.evaluated_only):
-        progress.report("Mending the network")
         return _Failure(model, np.array(certificate.failed_rows, np.int64))
     certificate = certificate.for_dataset(dataset)
     if problem.options.margin:

@@ -93,15 +93,21 @@ def _compact_plans(problem: Problem, note: str | None = None) -> Iterator[Plan]:
     cells = solve(radii=problem.radii)
     yield Plan.of(cells, note)
 
-    with np.errstate(over="ignore", under="ignore"):
-        narrowest = 1 / np.hypot.reduce(np.abs(cells.normals), axis=1).max()
-    size = max(-float(points.min()), float(points.max()))
-    rounding = size * (points.shape[1] + 2) * float(np.finfo(points.dtype).eps)
-    for widening in _WIDENING:
-        radii, _ = row_radii(points, y, widening * max(narrowest / 4, rounding))
+    for margin in _wider_margins(points, cells):
+        radii, _ = row_radii(points, y, margin)
         if problem.radii is not None:
             radii = np.maximum(radii, problem.radii)
         yield Plan.of(solve(radii=radii), f"{note} {_WIDER}" if note else _WIDER)
+
+
+def _wider_margins(points: np.ndarray, cells: Cells) -> list[float]:
+    """Margins well above rounding and the narrowest gap. One above the usual gap is too dear."""
+    with np.errstate(all="ignore"):
+        gaps = 1 / np.hypot.reduce(np.abs(cells.normals), axis=1)
+    narrowest, usual = float(gaps.min()), float(np.median(gaps))
+    size = max(-float(points.min()), float(points.max()))
+    rounding = size * (points.shape[1] + 2) * float(np.finfo(points.dtype).eps)
+    return sorted({max(k * rounding, min(k * narrowest, usual) / 4) for k in _WIDENING})
 
 
 def _accurate_plans(problem: Problem, activation: Activation) -> Iterator[Plan]:

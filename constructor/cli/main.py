@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import importlib.util
 import io
 import os
 import sys
@@ -40,8 +39,6 @@ def _application() -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["--help", "-h"]})(_overview)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"constructor.cli.{name}") is None:
-            continue
         module = importlib.import_module(f"constructor.cli.{name}")
         app.command(name)(_with_exit_status(getattr(module, name)))
     return app
@@ -56,7 +53,13 @@ def _print_version(wanted: bool) -> None:
 def _overview(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+        typer.Option(
+            "--version",
+            metavar="",
+            callback=_print_version,
+            is_eager=True,
+            help="Show the version.",
+        ),
     ] = False,
 ) -> None:
     """Build a neural network for labelled rows, and prove that it gets every row right.

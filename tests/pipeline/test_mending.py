@@ -10,7 +10,7 @@ from constructor import mending
 from constructor.api import realise
 from constructor.data.load import from_arrays, load_dataset
 from constructor.decomposition.cells import Cells
-from constructor.methods import Plan
+from constructor.methods import Plan, plans
 from constructor.network.activations import resolve_activation
 from constructor.options import Options
 from constructor.problem import pose
@@ -45,8 +45,8 @@ def test_a_steeper_scaling_comes_before_another_plan():
 
 def test_a_wider_plan_follows_one_that_rounding_spoils():
     problem = on_a_line(1000, 1001)
-    plans = [threshold(2**-14, 1000 + 2**-15), threshold(1, 1000.5)]
-    network = realise(problem, resolve_activation("relu"), plans)
+    two = [threshold(2**-14, 1000 + 2**-15), threshold(1, 1000.5)]
+    network = realise(problem, resolve_activation("relu"), two)
     assert network.notes == ("gap 1",)
 
 
@@ -145,3 +145,16 @@ def test_the_units_of_a_margin(scale, units):
     assert not network.certificate.guarantee.excused_rows
     assert network.radius(wine.X).min() >= 0.2
     assert np.array_equal(network.radius(wine.X), network.radius(wine.X, units=units))
+
+
+@pytest.mark.parametrize("method", ["compact", "paper"])
+def test_the_plans_to_fall_back_on_have_wider_gaps(method):
+    """Two hulls that almost touch, though their rows are far apart."""
+    X = [[0, 0], [8, 8], [4, 4.0003], [0, 8], [8, 0], [7, 0], [1, 8]]
+    y = [0, 0, 1, 1, 0, 0, 1]
+    parts = y if method == "paper" else None
+    problem = pose(from_arrays(X, y, parts=parts), Options(method=method))
+    first, *_, last = plans(problem, resolve_activation("relu"))
+    assert "widened" in last.note
+    assert np.abs(last.cells.normals).max() < np.abs(first.cells.normals).max() / 4
+    assert realise(problem, resolve_activation("relu"), [last]).certificate.proved
