@@ -117,7 +117,7 @@ def decompose_pair(
     ([array([0, 1]), array([3])], [array([4, 5]), array([2])])
     """
     parts: PartsOfPair = ([], [])
-    rounds = []
+    rounds: list[Round] = []
     while len(first) and len(second):
         checkpoint()
         sets = Sets.of(points, first, points, second)

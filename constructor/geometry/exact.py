@@ -7,6 +7,7 @@ modulo a prime only choose what to try.
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from flint import fmpz_mat, nmod_mat
@@ -140,5 +141,6 @@ def independent_columns(matrix: np.ndarray) -> list[int]:
 
 def solve(matrix: np.ndarray, right: list[list[int]]) -> tuple[np.ndarray, int]:
     """The solution of a regular integer system, as integers over a positive divisor."""
-    numerators, divisor = fmpz_mat(matrix.tolist()).solve(fmpz_mat(right)).numer_denom()
+    solution: Any = fmpz_mat(matrix.tolist()).solve(fmpz_mat(right))
+    numerators, divisor = solution.numer_denom()
     return np.array([int(entry) for entry in numerators.entries()], object), int(divisor)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from constructor.errors import InputError
 from constructor.geometry.nearest import TOUCHING, nearest_points
@@ -37,10 +37,10 @@ class Plane:
     support: Positions
     widest: bool = False
 
-    def rounding(self, dtype: DTypeLike) -> float:
+    def rounding(self, dtype: np.dtype) -> float:
         """About the most by which u can err on the two sets when it is computed in ``dtype``."""
         terms = np.count_nonzero(self.normal) + 2
-        return float(terms * self.reach * float(np.finfo(np.dtype(dtype)).eps) / 2)
+        return float(terms * self.reach * float(np.finfo(dtype).eps) / 2)
 
 
 @dataclass(frozen=True, eq=False)

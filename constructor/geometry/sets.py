@@ -1,10 +1,12 @@
 """Two point sets as the solvers see them, and what a solver hands back."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 
+from constructor.errors import InputError
 from constructor.geometry.kernels import project, survey
 
 _LARGEST_EXPONENT = 1000
@@ -34,6 +36,8 @@ class Sets:
         low[:] = high[:] = A[first[0]]
         survey(A, first, low, high, mean_a)
         survey(B, second, low, high, mean_b)
+        if not (high / 2 - low / 2).max() < sys.float_info.max / 2:
+            raise InputError("A column's range is not finite in float64. Use smaller units.")
         between = mean_b - mean_a
         return cls(A, first, B, second, low, high, mean_a + between / 2, between)
 

@@ -8,6 +8,8 @@ from constructor.geometry.planes import Plane, separate_rows
 from constructor.geometry.rationals import as_integers
 from constructor.geometry.sets import Sets
 
+_DISTANCE_ERROR = 1e-6  # Past this share, rounding blurs the distance that floats have found.
+
 
 def decide(
     points: np.ndarray,
@@ -29,7 +31,7 @@ def decide(
     if isinstance(found, Plane):
         normal = as_integers(found.normal[None], np.ones(len(found.normal)))[0][0]
         plane = plane_along(exact, normal)
-        if plane and found.widest:
+        if plane and found.widest and found.rounding(np.dtype(float)) < _DISTANCE_ERROR:
             return plane
         wider = exact_nearest(exact, support, budget)
         planes = [each for each in (plane, wider) if isinstance(each, ExactPlane)]
