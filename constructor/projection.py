@@ -48,6 +48,9 @@ class ClassMeanProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     [[-1.0], [1.0]]
     """
 
+    mean_: np.ndarray
+    components_: np.ndarray
+
     def __init__(self, n_components: int = 2) -> None:
         self.n_components = n_components
 

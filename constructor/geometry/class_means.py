@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,7 @@ _ROUNDING = 64 * np.finfo(float).eps
 _SPARE_DIRECTIONS = 12  # They speed up the subspace iteration, and make it exact on narrow data.
 _ITERATIONS = 4
 
-Rows = np.ndarray | sparse.csr_array | sparse.csr_matrix
+Rows: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
 
 
 @dataclass(frozen=True, eq=False)

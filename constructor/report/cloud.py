@@ -28,7 +28,7 @@ class Cloud:
 
 
 def choose_rows(y: np.ndarray, most: int) -> np.ndarray:
-    """About ``most`` rows in a fixed random order, so that no class is painted over the others.
+    """``most`` rows in a fixed random order, so that no class is painted over the others.
 
     Each class keeps its share, but a rare class keeps more, and none is left out.
     """
@@ -37,7 +37,8 @@ def choose_rows(y: np.ndarray, most: int) -> np.ndarray:
         return order
     _, groups, sizes = np.unique(y[order], return_inverse=True, return_counts=True)
     floor = np.minimum(sizes, max(1, most // (4 * len(sizes))))
-    quota = floor + (sizes - floor) * max(0, most - floor.sum()) // max(1, len(y) - floor.sum())
+    spare = np.cumsum(sizes - floor)
+    quota = floor + np.diff(spare * max(0, most - floor.sum()) // max(1, spare[-1]), prepend=0)
     by_class = np.argsort(groups, kind="stable")
     place = np.arange(len(y)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return order[np.sort(by_class[place < np.repeat(quota, sizes)])]

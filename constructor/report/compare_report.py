@@ -49,10 +49,10 @@ def write_compare_report(
         verdict(comparison.results, len(dataset.y), len(comparison.test.y)),
         Heading("The results"),
         Table(header, table),
-        Bullets(list(dict.fromkeys([*dataset.notes, *notes]))),
     ]
     if ran:
         blocks.append(Picture.of(results_figure(ran), "The table as a chart, with every seed"))
+    blocks.append(Bullets(list(dict.fromkeys([*dataset.notes, *notes]))))
     if networks:
         name, network = networks[0]
         blocks += [
@@ -136,4 +136,5 @@ def _draw_measure(axes: Axes, results: Sequence["Result"], measure: str) -> None
 
 
 def _names(results: Sequence["Result"]) -> str:
-    return "; ".join(result.name for result in results)
+    """Quoted, since the names themselves hold commas."""
+    return ", ".join(f"“{result.name}”" for result in results)

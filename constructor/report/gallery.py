@@ -1,5 +1,7 @@
 """The views as sections of a page."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from constructor.errors import InputError
@@ -41,7 +43,7 @@ def all_views(subject: Subject) -> list[str]:
     return [*views, "rounds"] if len(np.unique(subject.dataset.y)) > 1 else views
 
 
-def gallery(subject: Subject, views: list[str], dimensions: int | None = None) -> list[Block]:
+def gallery(subject: Subject, views: Sequence[str], dimensions: int | None = None) -> list[Block]:
     """A section for each view. Without ``dimensions``, the class-mean view comes in 3D and 2D."""
     blocks: list[Block] = []
     for view in views:

@@ -11,14 +11,15 @@ from scipy.sparse.linalg import lsmr
 
 from constructor.errors import InputError
 from constructor.geometry.class_means import mean_axes, project, variance_axes
-from constructor.network.layers import Model
+from constructor.network.layers import Dense, Model
 from constructor.proof.evaluate import logits
 from constructor.report.cloud import Cloud, framed
 from constructor.report.scatter import draw_cloud, draw_lanes, drawing_notes
-from constructor.report.style import INK, add_legend, counted, new_figure
+from constructor.report.style import FAINT, INK, MOST_IN_LEGEND, add_legend, counted, new_figure
 
 _NODE_VALUES = 2**24  # The most values of one layer that are held for a picture.
 _FIT_STEPS = 40
+_LEAST_SPREAD = 0.1  # A cell's node runs from 0 to 1, so less than this is rounding or leak.
 
 
 def affordable_rows(model: Model) -> int:
@@ -36,19 +37,17 @@ def layers_figure(
     scores = logits(model, X)
     if not all(np.isfinite(values).all() for values in (*stages, scores)):
         raise InputError(f"Some rows are so large that the network overflows {model.dtype}.")
-    places = _places_on_a_ring(stages[0], y)
-    clouds = [_fitted_view(stage, y, places) for stage in stages]
+    angles = _angles_on_a_ring(stages[0], y, len(classes))
+    clouds = [_fitted_view(stage, y, angles) for stage in stages[:2]]
+    clouds.append(_parted_view(stages[2], y, scores, model.layers[-1], angles))
     words = [
-        "Panels 1 to 3 are linear views, each fitted to bring every class near a place of its own. "
-        "Classes that are apart can still seem to overlap in two dimensions. Rows on one spot make "
-        "a larger dot."
+        "Panels 1 and 2 are linear views, fitted to bring each class near a place of its own.",
+        "In panel 3 the dashed line is the output's hyperplane, seen edge on."
+        if len(classes) == 2
+        else "Panel 3 is unfolded along the output's hyperplanes: the space that they give to a "
+        "class is one sector, and a row further out is further from them.",
+        "Rows on one spot make a larger dot. In panel 4, a row past the dashed line is right.",
     ]
-    if len(classes) == 2:
-        normal = np.diff(model.layers[-1].weight.astype(float), axis=0)[0]
-        flat = _beside_variance(np.diff(scores.astype(float)), stages[2], normal)
-        clouds[2] = Cloud(flat, y, flat[:0], ("",) * flat.shape[1])
-        words.append("In panel 3 the dashed line is the output's own hyperplane, seen edge on.")
-    words.append("In panel 4 a row is right if it lies to the right of the dashed line.")
     pinned = max(cloud.pinned for cloud in clouds)
 
     figure = new_figure(11, 8.2, [*words, *notes, *drawing_notes(0, 0, pinned)])
@@ -67,6 +66,8 @@ def layers_figure(
     if len(classes) == 2:
         _mark_zero(panels[2], clouds[2].coordinates[:, 0])
         panels[2].set_xlabel("The second class's logit less the first's")
+    else:
+        _mark_sectors(panels[2], angles)
     _draw_leads(last, leads(scores, y), y, classes)
     add_legend(figure, classes, y)
     return figure
@@ -79,20 +80,20 @@ def leads(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.asarray(scores[rows, y] - others.max(axis=1))
 
 
-def _places_on_a_ring(points: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Where each row should go: its class's place, with classes of close means side by side."""
-    groups = np.unique(y, return_inverse=True)[1]
-    if groups.max() < 2:
-        return 2.0 * groups[:, None] - 1
-    found = mean_axes(points, groups, 2)
+def _angles_on_a_ring(points: np.ndarray, y: np.ndarray, n_classes: int) -> np.ndarray:
+    """Evenly spaced angles, one a class, with classes of close means side by side."""
+    found, bearings = mean_axes(points, y, 2), np.full(n_classes, np.inf)
     means = project(found.means, found.centre, found.axes)
-    rank = np.arctan2(means[:, -1], means[:, 0]).argsort(kind="stable").argsort()
-    angles = 2 * np.pi * rank[groups] / len(means)
+    bearings[np.unique(y)] = np.arctan2(means[:, -1], means[:, 0])
+    return 2 * np.pi * bearings.argsort(kind="stable").argsort() / n_classes
+
+
+def _on_a_ring(angles: np.ndarray) -> np.ndarray:
     return np.column_stack([np.sin(angles), np.cos(angles)])
 
 
-def _fitted_view(values: np.ndarray, y: np.ndarray, places: np.ndarray) -> Cloud:
-    """The affine image of ``values`` that is nearest to ``places``, by least squares.
+def _fitted_view(values: np.ndarray, y: np.ndarray, angles: np.ndarray) -> Cloud:
+    """The affine image of ``values`` that is nearest to the classes' places on the ring.
 
     The class-mean view would not do here: it follows the nodes with the largest values, and what
     parts the classes is often a small difference.
@@ -102,10 +103,35 @@ def _fitted_view(values: np.ndarray, y: np.ndarray, places: np.ndarray) -> Cloud
     columns -= columns.mean(axis=0)
     columns /= np.where(columns.any(axis=0), columns.std(axis=0), 1.0)
     if columns.shape[1] > 2:
+        places = _on_a_ring(angles[y]) if len(angles) > 2 else 2.0 * y[:, None] - 1
         fits = [lsmr(columns, place, maxiter=_FIT_STEPS)[0] for place in places.T]
         flat = columns @ np.transpose(fits)
         columns = flat if len(fits) == 2 else _beside_variance(flat, columns, fits[0])
     return framed(columns, y, columns[:0], ("",) * columns.shape[1])
+
+
+def _parted_view(
+    values: np.ndarray, y: np.ndarray, scores: np.ndarray, output: Dense, angles: np.ndarray
+) -> Cloud:
+    """Layer 2's ``values`` with the output's hyperplanes edge on. The labels only give the colour.
+
+    Many hyperplanes cannot all be edge on in one flat view, so each class's side gets a sector.
+    """
+    if len(angles) == 2:
+        normal = np.diff(output.weight.astype(float), axis=0)[0]
+        flat = _beside_variance(np.diff(scores.astype(float)), values, normal)
+    else:
+        answers = scores.argmax(axis=1)
+        sideways = np.zeros(len(y))
+        for k in np.unique(answers):
+            own = values[answers == k]
+            axis = variance_axes(own, output.weight[k, None][: own.shape[1] - 1], 1)
+            spread = project(own, own.mean(axis=0, dtype=float), axis)[:, 0]
+            sideways[answers == k] = spread / max(np.abs(spread).max(), _LEAST_SPREAD)
+        outwards = np.log1p(leads(scores, answers))
+        radii = 1 + 2 * outwards / (outwards.max() or 1.0)
+        flat = radii[:, None] * _on_a_ring(angles[answers] + 0.7 * np.pi / len(angles) * sideways)
+    return Cloud(flat, y, flat[:0], ("",) * flat.shape[1])
 
 
 def _beside_variance(along: np.ndarray, values: np.ndarray, normal: np.ndarray) -> np.ndarray:
@@ -113,6 +139,13 @@ def _beside_variance(along: np.ndarray, values: np.ndarray, normal: np.ndarray) 
     if values.shape[1] == 1:
         return along
     return np.hstack([along, project(values, values[0], variance_axes(values, normal[None], 1))])
+
+
+def _mark_sectors(axes: Axes, angles: np.ndarray) -> None:
+    if len(angles) <= MOST_IN_LEGEND:
+        for x, y in 5 * _on_a_ring(angles + np.pi / len(angles)):
+            axes.plot((0, x), (0, y), color=FAINT, lw=0.6, ls="--")
+    axes.set(xlim=(-3.3, 3.3), ylim=(-3.3, 3.3))
 
 
 def _mark_zero(axes: Axes, values: np.ndarray) -> None:

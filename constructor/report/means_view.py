@@ -44,7 +44,7 @@ def means_figure(cloud: Cloud, classes: Sequence[object], notes: Sequence[str]) 
 
 def _draw_in_space(axes: Any, cloud: Cloud, classes: Sequence[object]) -> None:
     axes.computed_zorder = False
-    draw_dots(axes, cloud.coordinates, cloud.y, len(classes), depthshade=False)
+    draw_dots(axes, cloud.coordinates, cloud.y, len(classes))
     axes.set(xlabel=cloud.titles[0], ylabel=cloud.titles[1], zlabel=cloud.titles[2])
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_pane_color("#fafbfc")

@@ -42,6 +42,8 @@ class Facts:
 
 @dataclass(frozen=True)
 class Table:
+    """A row whose first cell is indented continues the row above it."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 

@@ -17,13 +17,16 @@ def draw_dots(
     axes: Axes, coordinates: np.ndarray, y: np.ndarray, n_classes: int, **style: Any
 ) -> None:
     """One dot a row, in the colour of its class. The more rows, the smaller and fainter."""
-    usual = {
+    usual: dict[str, Any] = {
+        "c": palette(n_classes)[y],
         "s": _areas(y),
         "alpha": float(np.clip(1.6 - 0.25 * np.log10(1 + len(y)), 0.55, 0.95)),
         "linewidths": 0,
         "rasterized": len(y) > _MOST_VECTOR_DOTS,
     }
-    axes.scatter(*coordinates.T, c=palette(n_classes)[y], **(usual | style))
+    if coordinates.shape[1] == 3:
+        usual["depthshade"] = False
+    axes.scatter(*coordinates.T, **(usual | style))
 
 
 def draw_cloud(axes: Axes, cloud: Cloud, classes: Sequence[object], piles: bool = False) -> None:
@@ -58,9 +61,8 @@ def name_means(axes: Axes, cloud: Cloud, classes: Sequence[object], places: np.n
     colours = palette(len(classes))[present]
     few = len(present) <= MOST_IN_LEGEND
     size = 9 if few else 7
-    flat = {"depthshade": False} if axes.name == "3d" else {}
-    diamonds: dict[str, Any] = {"s": 42 if few else 12, "marker": "D", "ec": INK, "lw": 0.8, **flat}
-    axes.scatter(*cloud.means.T, c=colours, zorder=20, **diamonds)
+    diamonds: dict[str, Any] = {"s": 42 if few else 12, "marker": "D", "ec": INK, "linewidths": 0.8}
+    draw_dots(axes, cloud.means, present, len(classes), alpha=1, zorder=20, **diamonds)
     taken = np.empty((0, 3))
     points = axes.transData.transform(places) * 72 / axes.figure.dpi
     for k, colour, place, (across, up) in zip(present, colours, places, points, strict=True):
@@ -71,9 +73,8 @@ def name_means(axes: Axes, cloud: Cloud, classes: Sequence[object], places: np.n
             if np.all(beside | (np.abs(taken[:, 1] - up - lift) > 1.6 * size)):
                 taken = np.vstack([taken, [across, up + lift, reach]])
                 box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colour, "alpha": 0.9}
-                text = {"ha": "center", "va": "center", "size": size, "bbox": box, "zorder": 21}
-                label = axes.annotate(name, place, (0, lift), textcoords="offset points", **text)
-                label.set_in_layout(False)
+                label = axes.annotate(name, place, (0, lift), textcoords="offset points")
+                label.set(ha="center", va="center", size=size, bbox=box, zorder=21, in_layout=False)
                 break
 
 

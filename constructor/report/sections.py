@@ -1,5 +1,6 @@
 """What the reports of `build` and `compare` both say of a network and its rows."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,9 +13,9 @@ from constructor.errors import NotProvedError, TooLargeError
 from constructor.geometry.closest import closest_rows
 from constructor.proof.certificate import Certificate
 from constructor.report.cloud import choose_rows
-from constructor.report.page import Block, Bullets, Facts, Heading, Table
+from constructor.report.page import Block, Bullets, Facts, Heading, Picture, Table
 from constructor.report.plotting import Subject
-from constructor.report.style import counted
+from constructor.report.style import counted, drawable, house_style, new_figure
 
 _MOST_LISTED = 12
 _MOST_COLUMNS = 8
@@ -65,7 +66,10 @@ def sizes_section(subject: Subject, networks: Sequence[tuple[str, Network]]) -> 
             subject.points, dataset.y, len(classes), seed=seed, max_nodes=_LARGEST_BOUND
         ).counts
     except TooLargeError:
-        words = [f"The paper's bound is over {_LARGEST_BOUND:,} nodes here."]
+        words = [
+            f"The paper's bound is over {_LARGEST_BOUND:,} nodes here, so Algorithm 1 was stopped "
+            "early. constructor bound runs it to the end."
+        ]
     except NotProvedError as error:
         words = [f"The paper's bound could not be found. {error}"]
     else:
@@ -115,12 +119,17 @@ def closest_section(dataset: Dataset) -> list[Block]:
     apart = np.abs(np.diff(features[pair].astype(float), axis=0))[0]
     gaps = np.bincount(dataset.encoding.source, apart, len(dataset.schema.columns))
     differing = np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps)]
-    words = (
-        f"The closest two rows of different classes{among} are {distance:.4g} apart, in the "
-        "data's own units. No network can give both a radius of more than half that. If one of the "
-        "labels is a mistake, a proved network reproduces the mistake. The rows differ in "
-        f"{counted(len(differing), 'column')}"
+    words = f"The closest two rows of different classes{among} are {distance:.4g} apart, "
+    if dataset.encoding.is_plain and not dataset.encoding.codes.any():
+        words += "in the data's own units. No network can give both a radius of over half that. "
+    else:
+        words += "in the data's own units once it is encoded as numbers. "
+    words += (
+        "If one of the labels is a mistake, a proved network reproduces the mistake. "
+        f"The rows differ in {counted(len(differing), 'column')}"
     )
+    if (images := _as_images(dataset, pair)) is not None:
+        return [Heading("The closest rows"), f"{words}.", images]
     words += ", most of all in these." if len(differing) > _MOST_COLUMNS else "."
     table = [["Label", *(str(dataset.schema.classes[k]) for k in dataset.y[pair])]]
     for place in differing[:_MOST_COLUMNS]:
@@ -128,6 +137,20 @@ def closest_section(dataset: Dataset) -> list[Block]:
         table.append([column.name, *(_cell(column, value) for value in dataset.X[pair, place])])
     header = ["", *(_place(dataset, row) for row in pair)]
     return [Heading("The closest rows"), words, Table(header, table)]
+
+
+def _as_images(dataset: Dataset, pair: np.ndarray) -> Picture | None:
+    """The two rows as pictures, if the data is of square images."""
+    side = math.isqrt(dataset.X.shape[1])
+    if not dataset.image or side**2 != dataset.X.shape[1]:
+        return None
+    with house_style():
+        figure = new_figure(4.6, 2.5)
+        for axes, row in zip(figure.subplots(1, 2), pair, strict=True):
+            axes.imshow(dataset.X[row].reshape(side, side), cmap="gray_r")
+            axes.set(xticks=[], yticks=[], xlabel=_place(dataset, row))
+            axes.set_title(f"Label {drawable(dataset.schema.classes[dataset.y[row]], 14)}")
+    return Picture.of(figure, "The two closest images")
 
 
 def _place(dataset: Dataset, row: int) -> str:

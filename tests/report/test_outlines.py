@@ -51,7 +51,7 @@ def test_each_row_is_in_the_first_cell_of_its_class_that_holds_it(tmp_path):
     u = built.model.scaling.apply(X) @ cells.normals.T + cells.offsets
     holds = np.array([(u[:, faces] <= 1 / 2).all(axis=1) for faces in cells.bounds]).T
     holds &= Y[:, None] == cells.owners
-    assert parts.tolist() == np.where(cells.default == Y, NO_PART, holds.argmax(axis=1)).tolist()
+    assert parts.tolist() == np.where(holds.any(axis=1), holds.argmax(axis=1), NO_PART).tolist()
 
 
 @pytest.mark.parametrize("last", [0, 1, 2])

@@ -61,7 +61,8 @@ def test_the_report_shows_rows_as_the_table_had_them(run, tmp_path, read_page):
 
 def test_a_search_among_some_rows_says_so(monkeypatch):
     monkeypatch.setattr(sections, "_MOST_PRODUCTS", 1e7)
-    _, words, _ = sections.closest_section(load_dataset("digits"))
+    _, words, shown = sections.closest_section(replace(load_dataset("digits"), image=True))
+    assert shown.description == "The two closest images"
     assert re.search(r"in a sample of 1\d\d rows", words)
 
 
@@ -95,9 +96,9 @@ def test_the_compare_report_has_the_terminals_figures(run, tmp_path, read_page):
     )
     text, results = read_page(tmp_path / "r.html").text, outcome.json["results"]
     assert all(result["name"] in text for result in results)
-    proved = [result["name"] for result in results if result["proved"]]
+    proved = [f"“{result['name']}”" for result in results if result["proved"]]
     assert 0 < len(proved) < len(results)
-    assert f"Proved with every seed: {'; '.join(proved)}." in text
+    assert f"Proved with every seed: {', '.join(proved)}." in text
     assert f"with {max(result['test_accuracy'] for result in results):.2%}" in text
     assert "The paper's bound" in text and "The closest rows" in text
 

@@ -44,8 +44,8 @@ def test_one_feature_is_shown_in_its_own_units_with_a_lane_for_each_class():
 def test_a_sample_keeps_rare_classes_and_says_that_it_is_one():
     y = np.repeat([0, 1, 2], [99_000, 997, 3])
     rows = choose_rows(y, 600)
-    assert 590 < len(set(rows)) == len(rows) <= 600
-    assert np.bincount(y[rows])[1:].tolist() == [54, 3]
+    assert len(set(rows)) == len(rows) == 600
+    assert np.bincount(y[rows])[1] >= 50 and np.bincount(y[rows])[2] == 3
     X = np.random.default_rng(0).normal(size=(len(y), 2))
     assert f"{len(rows)} of the 100,000 rows" in words_in(constructor.plot(X, y, max_rows=600))
 
@@ -94,6 +94,21 @@ def test_two_spirals_come_apart_after_layer_2():
         one, other = dots_in(axes)[same, 0], dots_in(axes)[~same, 0]
         apart.append(one.max() < other.min() or other.max() < one.min())
     assert not apart[0] and apart[2]
+
+
+def test_a_sector_holds_the_rows_of_one_answer_whatever_their_labels():
+    X, y = IRIS
+    network = constructor.build(X, y)
+
+    def colours_in_sectors(labels):
+        axes = constructor.plot(X, labels, network=network).axes[2]
+        sectors = np.round(np.arctan2(*dots_in(axes).T) * 3 / (2 * np.pi)) % 3
+        return len(
+            np.unique(np.column_stack([sectors, axes.collections[0].get_facecolor()]), axis=0)
+        )
+
+    assert colours_in_sectors(y) == 3
+    assert colours_in_sectors(np.concatenate([[1], y[1:]])) == 4
 
 
 def test_a_python_activation_can_be_drawn():
