@@ -193,7 +193,7 @@ def _explain(problem: Problem, activation: Activation, failure: _Failure) -> Pro
             f"be certified on {where}."
         )
     elif certificate.evaluated_only:
-        fault = f"With {activation.name}, the network gets wrong {where}."
+        fault = f"With this activation, the network is wrong on {where}."
     else:
         fault = f"The proof in {dtype} does not hold, even after mending, on {where}."
     advice = "; or ".join(_advice(problem, activation, failure))
@@ -203,6 +203,10 @@ def _explain(problem: Problem, activation: Activation, failure: _Failure) -> Pro
 
 
 def _advice(problem: Problem, activation: Activation, failure: _Failure) -> Iterator[str]:
+    if failure.short and _has_given_slope(activation):
+        # The bounds round a row cannot see that a leak cancels, in any precision.
+        yield from ("leaving out --slope", "a smaller --margin")
+        return
     if problem.points.dtype == np.float32:
         has_kernel = activation.name not in ("elu", "softplus")
         yield "--dtype float64" + ("" if has_kernel else ", with another activation")

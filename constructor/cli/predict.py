@@ -55,13 +55,13 @@ def predict(
         rows = load_for_model(
             data, network.schema, encoding, dtype, labelled=labelled, conflicts="keep", **reading
         )
+        measure = units or margin_units(network.options)
         indices = class_indices(network.model, rows, jobs)
         columns: dict[str, Any] = {"row": rows.rows.tolist()}
         if radius:
             from constructor.proof.radius import certified_radii
 
-            units = units or margin_units(network.options)
-            radii = certified_radii(network.model, rows.X, indices, norm, units, jobs)
+            radii = certified_radii(network.model, rows.X, indices, norm, measure, jobs)
             columns["radius"] = radii.tolist()
         columns["label"] = label_array(network.classes)[indices].tolist()
 
@@ -70,8 +70,8 @@ def predict(
     if not quiet:
         note("\n".join(rows.notes))
         if radius:
-            note(f"The radii are in the {norm}-norm, in {units} units.")
+            note(f"The radii are in the {norm}-norm, in {measure} units.")
     if as_json:
-        print_json(columns | ({"norm": norm, "units": units} if radius else {}))
+        print_json(columns | ({"norm": norm, "units": measure} if radius else {}))
     else:
         write_csv(sys.stdout, columns, zip(*columns.values(), strict=True))

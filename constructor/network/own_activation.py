@@ -30,20 +30,19 @@ class OnArrays:
     function: Callable[[Any], Any]
     takes: Literal["arrays", "tensors", "numbers"]
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        # In float64, where exp overflows much later. A copy, as the function may work in place.
+        wide = np.array(x, np.float64)
+        with np.errstate(all="ignore"):
+            return np.asarray(self._apply(wide), x.dtype)
+
+    def _apply(self, x: np.ndarray) -> Any:
         if self.takes == "tensors":
             import torch
 
-            if isinstance(x, torch.Tensor):
-                return self.function(x)
             with torch.no_grad():
-                return self.function(torch.tensor(x)).numpy()
-        x = np.array(x)  # A copy, as the function may work in place.
-        function = (
-            np.vectorize(self.function, [float]) if self.takes == "numbers" else self.function
-        )
-        with np.errstate(all="ignore"):
-            return np.asarray(function(x), x.dtype)
+                return self.function(torch.from_numpy(x)).numpy()
+        return self.function(x) if self.takes == "arrays" else np.vectorize(self.function, "d")(x)
 
 
 def examine(function: Callable[[Any], Any]) -> Activation:
