@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.decomposition.grow import grow_cell
-from constructor.decomposition.sketch import mean_row, sketch_cell
+from constructor.decomposition.sketch import Sketch, mean_row, sketch_cell
 from constructor.decomposition.space import Space, T
 from constructor.parallel import Workers
 from constructor.progress import report
@@ -107,7 +107,7 @@ def _first_sketches(
     aside: np.ndarray,
     order: list[int],
     rng: np.random.Generator,
-) -> dict[int, np.ndarray]:
+) -> dict[int, Sketch]:
     """Sketch the first round side by side, as if each cell were to hold its whole class."""
     tasks, to_come = {}, np.ones(len(y), bool)
     for owner in order:
@@ -123,5 +123,5 @@ def _first_sketches(
     return sketches
 
 
-def _sketch(space: Space, task: tuple[np.ndarray, np.ndarray, int]) -> np.ndarray:
+def _sketch(space: Space, task: tuple[np.ndarray, np.ndarray, int]) -> Sketch:
     return sketch_cell(space, *task)

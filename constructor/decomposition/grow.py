@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from constructor.decomposition.face import WORTHWHILE, next_face, place
-from constructor.decomposition.sketch import sharpen, sketch_cell
-from constructor.decomposition.space import Space, T, score_table
+from constructor.decomposition.face import next_face
+from constructor.decomposition.harden import harden
+from constructor.decomposition.sketch import Sketch, sketch_cell
+from constructor.decomposition.space import Space, T
 from constructor.geometry.soft import Softness
 from constructor.parallel import Workers, checkpoint
 
@@ -29,20 +30,21 @@ def grow_cell(
     outside: np.ndarray,
     in_use: list[np.ndarray],
     seed: int,
-    sketch: np.ndarray | None = None,
+    sketch: Sketch | None = None,
 ) -> Growth:
     """A cell that holds at least one row of ``inside``, and shuts out all of ``outside``."""
     space = workers.shared
     borrowed: list[int] = []
     if sketch is None:
         borrowed, held, left = _borrow(space, inside, outside, in_use)
-        if len(held) > space.outline.shape[1] and len(left) > 4:
+        if len(held) > T.skmin * space.outline.shape[1] and len(left) > 4:
             sketch = sketch_cell(space, held, left, seed)
     else:
         held, left = inside, outside
     planes: list[np.ndarray] = []
     if sketch is not None:
-        planes, held, left = _harden(workers, held, left, sketch)
+        faces = harden(workers, held, left, sketch)
+        planes, held, left = list(faces.planes), faces.held, faces.left
     while len(left):
         checkpoint()
         cut = next_face(space, held, left)
@@ -67,48 +69,13 @@ def _borrow(
     while len(outside) and len(fit):
         merit = shuts.sum(axis=1) / len(outside) - T.share * loses.sum(axis=1) / len(inside)
         best = merit.argmax()
-        if merit[best] <= _LEAST_BORROWED:
+        if merit[best] <= T.lb:
             break
         borrowed.append(int(fit[best]))
         holds, stays = ~loses[best], ~shuts[best]
         inside, loses = inside[holds], loses.compress(holds, axis=1)
         outside, shuts = outside[stays], shuts.compress(stays, axis=1)
     return borrowed, inside, outside
-
-
-def _harden(
-    workers: Workers[Space], inside: np.ndarray, outside: np.ndarray, sketch: np.ndarray
-) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Faces from a sketch, with the rows that they hold and those that they leave in."""
-    space = workers.shared
-    if space.axes is None:
-        planes = sharpen(space, inside, outside, sketch)
-    else:
-        server = score_table(space.outline, outside, sketch).argmax(axis=0)
-        lifted = np.column_stack([sketch[:, :-1] @ space.axes.T, sketch[:, -1]])
-        tasks = [(inside, outside[server == face], lifted[face]) for face in np.unique(server)]
-        planes = np.array(list(workers.run(_widen, tasks)))
-    held = inside[score_table(space.points, inside, planes).max(axis=0) < 0.5]
-    if len(held) < 0.3 * len(inside):
-        return [], inside, outside
-
-    outer = space.reaches(outside, planes, -1)
-    server, stays = outer.argmax(axis=0), np.ones(len(outside), bool)
-    faces = []
-    for face, plane in enumerate(planes):
-        served = np.flatnonzero(stays & (server == face))
-        cut = place(space, held, outside[served], plane) if len(served) else None
-        if cut is not None and cut.worth >= WORTHWHILE:
-            faces.append(cut.plane)
-            held = held[cut.holds]
-            stays &= outer[face] <= plane[-1] - cut.plane[-1]
-    return (faces, held, outside[stays]) if faces else ([], inside, outside)
-
-
-def _widen(space: Space, task: tuple[np.ndarray, np.ndarray, np.ndarray]) -> np.ndarray:
-    """A plane sketched in the leading axes, solved again on all features."""
-    inside, outside, plane = task
-    return space.fit(inside, outside, plane, Softness(T.wr * space.ridge, T.wcn, 1.0, T.wtn), 1)
 
 
 def _refine(

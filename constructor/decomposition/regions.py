@@ -8,7 +8,8 @@ from constructor.decomposition.space import T
 from constructor.geometry.neighbours import nearest_other_rows
 
 _MOST_HARD_ROWS = 16_000
-_PROBES = 512
+_QUICK_ROWS = 4096
+_QUICK_PROBES = 192
 _WALL_SLACK = 2.0**-10  # A wall's gap, as a share of the spread of the rows that it divides.
 
 
@@ -38,9 +39,21 @@ def _halvings(points: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> in
     enough = min(T.reg * (points.shape[1] + 1), _MOST_HARD_ROWS)
     if len(y) <= 2 * enough:
         return 0
-    probes = rng.permutation(len(y))[: max(_PROBES, min(4 * len(y) // enough, 4 * _PROBES))]
-    share = np.mean(y[nearest_other_rows(points, probes)] != y[probes])
-    return int(np.ceil(np.log2(max(share * len(y) / enough, 1))))
+    shuffled = rng.permutation(len(y))
+    # Among fewer rows the neighbours are worse, so a quick look can only overstate the share.
+    few = shuffled[:_QUICK_ROWS]
+    if (
+        len(y) * (_strays(points[few], y[few], np.arange(_QUICK_PROBES)) + 1)
+        <= 2 * enough * _QUICK_PROBES
+    ):
+        return 0
+    probes = shuffled[: np.clip(16 * len(y) // enough, 256, 2048)]
+    hard_rows = len(y) * _strays(points, y, probes) / len(probes)
+    return int(np.ceil(np.log2(max(hard_rows / enough, 1))))
+
+
+def _strays(points: np.ndarray, y: np.ndarray, probes: np.ndarray) -> int:
+    return int(np.count_nonzero(y[nearest_other_rows(points, probes)] != y[probes]))
 
 
 def _halve(

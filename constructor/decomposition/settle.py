@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from constructor.decomposition.cover import Cover
-from constructor.decomposition.space import Space, T, score_table
+from constructor.decomposition.space import NARROW, Space, score_table
 from constructor.geometry.planes import Plane, separate_rows
-from constructor.geometry.soft import Softness
 from constructor.parallel import Workers, checkpoint
 
 
@@ -19,7 +18,6 @@ class _Duty:
     inside: np.ndarray
     outside: np.ndarray
     solver: str
-    lost: np.ndarray
 
 
 def settle(workers: Workers[Space], y: np.ndarray, found: Cover, solver: str) -> Cover:
@@ -31,7 +29,6 @@ def settle(workers: Workers[Space], y: np.ndarray, found: Cover, solver: str) ->
     distances = score_table(space.points, np.arange(len(y)), planes)
     held = np.zeros(distances.shape, bool)
     shut = np.zeros(distances.shape, bool)
-    lost = np.zeros(distances.shape, bool)
     bounds = []
     open_rows = np.arange(len(y))
     for cell, (faces, owner) in enumerate(zip(found.bounds, found.owners, strict=True)):
@@ -43,49 +40,31 @@ def settle(workers: Workers[Space], y: np.ndarray, found: Cover, solver: str) ->
         shut[server, outside] = True
         bounds.append(np.flatnonzero(np.bincount(server)))
         held[np.ix_(bounds[-1], inside)] = True
-        lost[np.ix_(bounds[-1], open_rows[y[open_rows] == owner])] = True
 
     used = np.flatnonzero(shut.any(axis=1))
-    duties = (
-        _Duty(
-            found.planes[f],
-            np.flatnonzero(held[f]),
-            np.flatnonzero(shut[f]),
-            solver,
-            np.flatnonzero(lost[f]),
-        )
-        for f in used
-    )
+    duties = [
+        _Duty(found.planes[face], np.flatnonzero(held[face]), np.flatnonzero(shut[face]), solver)
+        for face in used
+    ]
     settled = np.array(list(workers.run(_settle_face, duties)))
     return replace(found, planes=settled, bounds=[np.searchsorted(used, b) for b in bounds])
 
 
 def _settle_face(space: Space, duty: _Duty) -> np.ndarray:
-    plane = duty.plane
-    low, high = _gap(space, duty, plane)
-    if duty.solver != "auto" or (space.axes is None and T.pol):
-        if T.lost:
-            c = plane
-            for r in (1, 0.1, 0.01):
-                c = space.fit(
-                    np.concatenate([duty.inside] * T.lost + [duty.lost]),
-                    np.tile(duty.outside, T.lost),
-                    c,
-                    Softness(space.ridge * r * T.lost, 1.0, 1.0, 1e9),
-                    5,
-                )
-                a, b = _gap(space, duty, c)
-                if b - a > 0.5:
-                    plane, low, high = c, a, b
-                    break
-            return np.append(plane[:-1], plane[-1] - low) / (high - low)
+    """The face with its gap from u = 0 to u = 1."""
+    plane, solved = duty.plane, None
+    if duty.solver != "auto" or space.width < NARROW:
         solved = separate_rows(space.points, duty.inside, duty.outside, duty.solver, tolerance=0.05)
-        if isinstance(solved, Plane):
-            candidate = np.append(solved.normal, solved.offset)
-            top, bottom = _gap(space, duty, candidate, slack=1.0)
-            if top < bottom:
-                plane = candidate
-                low, high = _gap(space, duty, plane)
+    if isinstance(solved, Plane):
+        widest = np.append(solved.normal, solved.offset)
+        low, high = _gap(space, duty, widest, slack=1.0)
+        plane = widest if low < high else plane
+    low, high = _gap(space, duty, plane)
+    if space.axes is not None and plane is duty.plane and low < 0 < high:
+        # The search chose where in its gap this face lies, so that stays the middle.
+        half = max(min(-low, high), (high - low) / 32)
+        low = min(max(-half, low), high - 2 * half)
+        high = low + 2 * half
     return np.append(plane[:-1], plane[-1] - low) / max(high - low, np.finfo(float).eps)
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.decomposition.space import Space, T, score_table
+from constructor.geometry.nudge import Whitening, whitening
 from constructor.geometry.soft import Softness, between, newton_plane, scores
 from constructor.parallel import checkpoint
 
+_NUDGE_WIDTHS = range(256, 4097)
 _FAR = 2.0  # A row that clears its margin by this much has no say in a few warm steps.
 
 
@@ -44,7 +46,29 @@ class _Fence:
         return float(_cost(1 + self.inner.max(axis=0)).sum() + _cost(1 - self.outer.max(0)).sum())
 
 
-def sketch_cell(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> np.ndarray:
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Soft planes in a space's outline, and the rows' whitening where they can be nudged."""
+
+    planes: np.ndarray
+    cloud: Whitening | None
+
+
+def sketch_cell(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> Sketch:
+    """A sketch of a cell round ``inside``."""
+    planes = _soft_fence(space, inside, outside, seed)
+    # A nudge clears rows by little, and needs many features and many more rows.
+    if space.owed or space.width not in _NUDGE_WIDTHS or len(inside) < 2 * space.width:
+        return Sketch(planes, None)
+    best = score_table(space.outline, outside, planes).max(axis=0)
+    if np.count_nonzero(best < 0) > len(inside) / 2:
+        return Sketch(planes, None)  # It is wrong so often that there is nothing to preserve.
+    near = np.concatenate([inside, outside[best < 1]])
+    sample = near[:: max(len(near) // (4 * space.width), 1)]
+    return Sketch(planes, whitening(space.points[sample]))
+
+
+def _soft_fence(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> np.ndarray:
     """Soft planes in the space's outline, with ``inside`` under all and ``outside`` over one.
 
     The plane with the most loss is split in two, and all are solved again in turn, for as long
@@ -52,22 +76,26 @@ def sketch_cell(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int
     """
     rng = np.random.default_rng(seed)
     points = space.outline
-    softness = Softness(T.sk * space.ridge, 1.0, 2.0, 2.0, space.steepest(inside))
+    softness = Softness(
+        (T.sk if space.axes is None else T.wsk) * space.ridge, 1.0, 2.0, 2.0, space.steepest(inside)
+    )
     start = between(mean_row(points, inside), mean_row(points, outside)) / 2
     convex = softness._replace(inside_patience=1e9, outside_patience=1e9)
     planes = newton_plane(points, inside, outside, start, convex, 6)[None]
-    price, loss = T.price * (points.shape[1] + 1), np.inf
+    price = (T.price if space.axes is None else T.wprice) * (points.shape[1] + 1)
     while True:
         checkpoint()
         # Far rows are left out for two splits at a time, which saves most of the work.
         fence = _near_fence(points, inside, outside, planes)
-        loss = min(loss, fence.loss()) if len(planes) == 1 else fence.loss()
+        losses = [fence.loss()]
         for _ in range(2):
-            if loss < price or not _split_worst(fence, softness, rng):
+            if losses[-1] < price or not _split_worst(fence, softness, rng):
                 return fence.planes
-            before, loss = loss, fence.loss()
-            if before - loss < price:
+            losses.append(fence.loss())
+            if space.axes is None and not T.pat and losses[-2] - losses[-1] < price:
                 return fence.planes
+        if losses[0] - losses[-1] < 2 * price:
+            return fence.planes
         planes = fence.planes
 
 
@@ -108,7 +136,7 @@ def _split_worst(fence: _Fence, softness: Softness, rng: np.random.Generator) ->
     server = fence.outer[:, short].argmax(axis=0)
     worst = int(np.bincount(server, _cost(shortfall[short])).argmax())
     rows = fence.outside[short[server == worst]]
-    half = _halves(fence.points[rows], rng)
+    half = spread_along(fence.points[rows], rng) > 0
     if half.all() or not half.any():
         return False
     parent = fence.planes[worst].copy()
@@ -123,14 +151,14 @@ def _split_worst(fence: _Fence, softness: Softness, rng: np.random.Generator) ->
     return True
 
 
-def _halves(block: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Which rows lie above the mean, along a direction in which they spread far."""
+def spread_along(block: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Where the rows lie, from their mean, along a direction in which they spread far."""
     block = block - block.mean(axis=0)
     along = rng.standard_normal(len(block)).astype(block.dtype)
     for _ in range(4):
         along = block @ (along @ block)
         along /= max(np.abs(along).max(), np.finfo(block.dtype).tiny)
-    return np.asarray(along > 0)
+    return along
 
 
 def _cost(shortfall: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from constructor.geometry.soft import Softness, newton_plane, scores
 from constructor.geometry.soft_dual import dual_plane
 from constructor.geometry.subspace import leading_axes
 
-_WIDE = 96  # With more features than this, faces are sketched in the leading axes alone.
-_LEADING = 64
+NARROW = 22  # With fewer features than this, a plane has little room to overfit.
+_WIDE = 128  # With more features than this, faces are sketched in the leading axes alone.
+_LEADING = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Space:
     unit: float
     outline: np.ndarray
     axes: np.ndarray | None
+    owed: bool
 
     @property
     def width(self) -> int:
@@ -36,7 +38,7 @@ class Space:
     @property
     def ridge(self) -> float:
         """The price of a steep face. A plane with few unknowns has little room to overfit."""
-        return T.ridge * min(1.0, (self.width + 1) / 40) ** 3
+        return T.ridge * min(1.0, (self.width + 1) / NARROW) ** 4
 
     def steepest(self, rows: np.ndarray) -> float:
         """The largest ``|w|`` at which scores of -1 and 1 still clear most of these rows' balls."""
@@ -107,13 +109,20 @@ def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Gene
     radii = slack.copy() if margins is None else slack + (margins / unit).astype(dtype)
     axes = leading_axes(points, _LEADING, rng) if width > _WIDE else None
     outline = points if axes is None else points @ axes
-    return Space(points, radii, slack, centre.astype(float), unit, outline, axes)
+    return Space(
+        points, radii, slack, centre.astype(float), unit, outline, axes, margins is not None
+    )
 
 
 class T:
-    ridge = 3.0
+    ridge = 4.0
     steep = 0.8
-    sk = 16.0
+    sk = 12.0
+    wprice = 0.1
+    wsk = 5.0
+    load = 0.003
+    cap = 40
+    near = 1.0
     price = 0.3
     beta = 10.0
     c = 0.5
@@ -123,10 +132,13 @@ class T:
     rounds = 8
     ref = 1
     pol = 1
-    wr = 1.0
+    wr = 0.1
     wtn = 2.0
     wcn = 2.7
     lost = 0
     reg = 100
-    share = 10.0
+    share = 20.0
     cp = 1.0
+    skmin = 1.0
+    lb = 0.02
+    pat = 0
