@@ -25,6 +25,9 @@ def correction_cells(
 
     ``compact`` is `compact_cells` with its options. The faces and cells number at most ``most``.
     """
+    if radii is None and len(wrong) > most:
+        # The readout's mistakes lie scattered, so each takes a node or more. Finding out is slow.
+        raise TooLargeError("The readout gets too many rows wrong.")
     normals, offsets = np.empty((0, points.shape[1])), np.empty(0)
     bounds: list[np.ndarray] = []
     owners: list[int] = []
