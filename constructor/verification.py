@@ -25,8 +25,8 @@ from constructor.proof.radius import (
     norm_name,
 )
 
-# Rows times hidden nodes. Past this the radii would take minutes, so they must be asked for.
-_MOST_UNASKED_WORK = 3 * 10**8
+# Rows times hidden nodes. Past this the radii take long, so they must be asked for.
+_MOST_UNASKED_WORK = 10**8
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,10 +70,12 @@ def check_everywhere(network, X, y, path, runtimes=RUNTIMES):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("activation", MAIN_ACTIVATIONS)
-@pytest.mark.parametrize("data", ["iris", "digits", "mixed"])
+@pytest.mark.parametrize("data", ["iris", "digits", "mixed", "far"])
 def test_five_runtimes_agree(data, activation, iris, mixed_table, tmp_path):
     digits = [part[:300] for part in load_digits(return_X_y=True)]
-    table = {"iris": iris, "digits": digits, "mixed": mixed_table}[data]
+    # These rows would be lost by a runtime that merged the scaling into the first layer.
+    far = np.stack([1e7 + np.arange(12), 1e-3 * (np.arange(12) % 3)], axis=1), np.arange(12) % 2
+    table = {"iris": iris, "digits": digits, "mixed": mixed_table, "far": far}[data]
     network, rows = constructor.build(*table, activation=activation), from_arrays(*table)
     check_everywhere(network, rows.X, rows.y, tmp_path / "m.onnx")
 
