@@ -68,8 +68,10 @@ def _mark(panels: list[Axes], constructed: list[Constructed]) -> None:
         if place not in places:
             for axes in panels:
                 axes.axvline(place, color="0.3", linestyle=":", linewidth=1, zorder=1)
+            shared = sum(other.hidden == network.hidden for other in constructed) > 1
+            alone = "" if shared else f", {network.activation}"
             panels[0].annotate(
-                f"{network.method}\n{network.hidden}",
+                f"{network.method}{alone}\n{network.hidden}",
                 (place, 1.01),
                 xycoords=("data", "axes fraction"),
                 ha="center",
@@ -84,19 +86,24 @@ def _mark(panels: list[Axes], constructed: list[Constructed]) -> None:
 
 def tables(results: Results, protocol: Protocol, constructed: list[Constructed]) -> str:
     """The figures behind the picture, as Markdown."""
+    train, test, wrong = (results.scores[name].mean(axis=-1) for name in _PANELS)
+    fitted = results.scores["train_errors"] == 0
     lines = [
-        f"{_settings(results, protocol)}; {results.cpu_seconds / 60:.0f} minutes of CPU time.",
-        "Each cell: mean training loss / mean test loss / runs with no wrong training row.",
+        f"{_settings(results, protocol)}, in {results.cpu_seconds / 60:.0f} minutes of CPU time.",
+        f"{fitted.sum():,} of the {fitted.size:,} trained networks get every training row right.",
+        "",
+        "Each cell: the means of training loss / test loss / wrong training rows.",
         "",
         _row("Trained", *NAMES),
         _row(*["---"] * (1 + len(NAMES))),
     ]
-    train, test = (results.scores[name].mean(axis=-1) for name in ("train_loss", "test_loss"))
-    fitted = (results.scores["train_errors"] == 0).sum(axis=-1)
     for size in _TABLE_SIZES:
         at = SIZES.index(size)
-        cells = zip(train[at], test[at], fitted[at], strict=True)
-        lines.append(_row(size, *(f"{a:.1e} / {b:.1e} / {count}" for a, b, count in cells)))
+        cells = zip(train[at], test[at], wrong[at], strict=True)
+        lines.append(_row(size, *(f"{a:.4f} / {b:.4f} / {rows:,.1f}" for a, b, rows in cells)))
+    for title, pick in (("lowest", np.argmin), ("highest", np.argmax)):
+        counts = np.bincount(pick(train, axis=1), minlength=len(NAMES))
+        lines.append(_row(f"Sizes at which its training loss is {title}", *counts))
     lines += ["", "Each cell: hidden sizes / wrong training rows / wrong test rows.", ""]
     lines += [_row("Constructed", *NAMES), _row(*["---"] * (1 + len(NAMES)))]
     for method in dict.fromkeys(network.method for network in constructed):

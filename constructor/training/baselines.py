@@ -60,14 +60,15 @@ def random_start(
     """
     sizes = (points.shape[1], *hidden, n_classes)
     module = module_of(random_layers(sizes, activation, points.dtype))
+    *steps, output = module
     values = sample_of(points)
     with torch.no_grad():
-        for step in module[:-1]:
+        for step in steps:
             if isinstance(step, nn.Linear):
                 deviation, mean = torch.std_mean(step(values), dim=0, correction=0)
-                step.bias += deviation - mean
+                step.bias.add_(deviation - mean)
             values = step(values)
-        for weight in module[-1].parameters():
+        for weight in output.parameters():
             weight.zero_()
     return module
 

@@ -9,7 +9,7 @@ OPTIMIZERS = ("adam", "sgd")
 HIDDEN = ((128, 64),)
 HOLDOUT = 0.2
 RADIUS_ROWS = 500  # Enough test rows for a median; a radius costs tens of proofs.
-_MOST_NODES = 100_000
+_MOST_NODES = 20_000  # Two layers then have up to 10^8 weights between them, which memory holds.
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,8 @@ def test_bad_usage_is_refused_before_any_table(run, arguments, message):
 
 def test_the_baselines_are_fair_on_mnist_0_against_1(run, shared_data):
     train, test = (shared_data / f"mnist/{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
-    outcome = run("compare", train, "--test", test, "--classes", "0,1", *ONE_BASELINE)
+    options = ("--classes", "0,1", "--epochs", 20, *ONE_BASELINE)
+    outcome = run("compare", train, "--test", test, *options)
     assert (outcome.json["train_rows"], outcome.json["test_rows"]) == (12665, 2115)
     trained = [result for result in outcome.json["results"] if result["kind"] == "trained"]
     assert len(trained) == 2 and all(result["test_accuracy"] >= 0.998 for result in trained)
