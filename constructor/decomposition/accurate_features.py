@@ -126,7 +126,7 @@ def rounding_noise(table: Table, each: Map) -> np.ndarray:
     first = (columns + 4) * np.finfo(table.points.dtype).eps / 2
     second = (planes + 4) * np.finfo(np.float32).eps / 2
     # The triangular factor gives a row the same length as all the planes do, for less work.
-    sizes = np.linalg.qr(np.abs(features.normals, dtype=float), mode="r").astype(table.points.dtype)
+    sizes = np.asarray(np.linalg.qr(np.abs(features.normals, dtype=float), "r"), table.points.dtype)
     fixed = first * np.linalg.norm(features.offsets) + second * np.linalg.norm(features.mean)
     fixed += _ACTIVATION_ERROR * np.sqrt(planes)
 

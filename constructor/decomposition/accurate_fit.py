@@ -67,7 +67,7 @@ def gram_matrix(
     taken = chosen & (np.cumsum(chosen) % max(1, round(chosen.sum() / most)) == 0)
     sample = np.concatenate(_chosen(blocks, taken, each))
     parts = np.array_split(sample, min(_GRAM_PARTS, 1 + len(sample) // 1024))
-    return sum(each(lambda part: part.T @ part, parts)) / np.float32(max(len(sample), 1))
+    return np.asarray(sum(each(lambda part: part.T @ part, parts))) / max(len(sample), 1)
 
 
 def _descend(
@@ -75,7 +75,7 @@ def _descend(
 ) -> np.ndarray:
     """Conjugate gradients (Polak-Ribiere), preconditioned by one Hessian for all classes."""
     inside = shortfall > 0
-    hessian = gram_matrix(rows.blocks, inside.any(axis=1), 2 * len(weights), each)
+    hessian = gram_matrix(rows.blocks, inside.sum(axis=1) > 0, 2 * len(weights), each)
     hessian *= 2 * inside.sum() / weights.shape[1]
     # The second term keeps the matrix positive definite whatever float32 has done to it.
     hessian[np.diag_indices_from(hessian)] += penalty + 1e-6 * np.trace(hessian)

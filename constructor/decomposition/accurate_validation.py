@@ -145,7 +145,7 @@ def beats_compact(
                 cells = compact(points[rows], y[rows], max_nodes=_most_nodes(len(rows)))
         except NotProvedError:
             return True
-        errors += np.count_nonzero(_labels(cells, points[held]) != y[held])
+        errors += int(np.sum(_labels(cells, points[held]) != y[held]))
         if errors > allowed:
             return True
     return False
