@@ -13,6 +13,7 @@ from constructor.errors import InputError
 from constructor.export.torch_module import to_torch
 from constructor.export.torch_reader import from_torch
 from constructor.network.layers import ACTIVATIONS
+from constructor.proof.evaluate import logits
 from constructor.proof.radius import certified_at, certified_radii
 
 PLANE = ([[3, 4], [0, 0]], [0, 0])
@@ -62,6 +63,14 @@ def test_only_numbers_that_are_present_move(network):
     model = network(([[3, 4, 100], [0, 0, 0]], [0, 0]), encoding=encoding)
     radii = certified_radii(model, [[2, 1, 0], [2, np.nan, 0], [np.nan, np.nan, 0]])
     assert just_under(radii[:2], [10 / 5, 10 / 3]) and radii[2] == np.inf
+
+
+def test_a_radius_stops_short_of_a_tie_that_rounding_makes(network):
+    # In real arithmetic the lead is x. In float32, 2^20 swallows an x of 1/16.
+    model = network(([[1], [0]], [2**20, 2**20]), ([[1, -1], [0, 0]], [0, 0]))
+    assert not logits(model, [[1 / 16]]).any()
+    assert 3 < certified_radii(model, [[4]])[0] < 4 - 1 / 16
+    assert not certified_at(model, [[4]], None, 4 - 1 / 16)
 
 
 def test_a_radius_stops_short_of_overflow(network):
