@@ -126,4 +126,7 @@ def test_the_demo_runs_once_installed_outside_the_checkout(source, tmp_path):
 
     assert files(Path(places["purelib"], "constructor")) == files(project / "constructor")
     shutil.rmtree(project)
-    assert "300 of 300 rows are right" in check(scripts / "constructor", "demo", cwd=home)
+    # A new install compiles the solvers again, which is slow, and need be seen to work only once.
+    variables = {**os.environ, "NUMBA_DISABLE_JIT": str(int(source == "git"))}
+    printed = check(scripts / "constructor", "demo", cwd=home, env=variables)
+    assert "300 of 300 rows are right" in printed
