@@ -11,7 +11,7 @@ import numpy as np
 
 from constructor.decomposition.grow import grow_cell
 from constructor.decomposition.sketch import Sketch, mean_row, sketch_cell
-from constructor.decomposition.space import Space, T
+from constructor.decomposition.space import Space
 from constructor.parallel import Workers
 from constructor.progress import report
 

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.decomposition.sketch import mean_row
-from constructor.decomposition.space import Space, T
+from constructor.decomposition.space import Space
 from constructor.errors import NotProvedError
 from constructor.geometry.soft import Softness, between, scores
 
+_LOSS_WEIGHT = 10.0  # Losing 1% of the rows inside is as bad as keeping 10% of those outside.
+_EASY_ROWS = 0.5  # For each unknown, the rows outside that one more face can nearly always cut off.
 _FINISHING_BONUS = 0.5  # For shutting out the last row, which saves a further face.
-WORTHWHILE = 0.1
+WORTHWHILE = 0.1  # The least merit for which a face is worth a node.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +45,17 @@ def place(space: Space, inside: np.ndarray, outside: np.ndarray, plane: np.ndarr
     levels = tops[first:last]
     left = np.searchsorted(ranked, levels, "right")
     kept = np.arange(first + 1, last + 1)
-    easy = T.c * (space.width + 1)
+    easy = _EASY_ROWS * (space.width + 1)
     gain = np.log((len(outside) + easy) / (left + easy)) + _FINISHING_BONUS * (left == 0)
     loss = np.log(len(inside) / kept)
-    merit = gain - T.beta * loss
+    merit = gain - _LOSS_WEIGHT * loss
     if merit.max() <= WORTHWHILE:
         merit = gain / (loss + WORTHWHILE) * kept
     best = merit.argmax()
     level = levels[best]
     moved = plane.copy()
     moved[-1] -= (float(level) + float(ranked[left[best]])) / 2
-    worth = float(gain[best] / (T.beta * loss[best] + 1))
+    worth = float(gain[best] / (_LOSS_WEIGHT * loss[best] + 1))
     return Cut(moved, inner <= level, outer > level, worth)
 
 
@@ -65,7 +67,7 @@ def next_face(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
     held, left = len(inside), len(outside)
     for ridge in (3 * space.ridge, space.ridge):
         # The weights are the slopes of the merit that `place` will go by.
-        weight = np.clip(held / (T.cp * T.beta * (left + T.c * (space.width + 1))), 0.1, 50)
+        weight = np.clip(held / (_LOSS_WEIGHT * (left + _EASY_ROWS * (space.width + 1))), 0.1, 50)
         softness = Softness(ridge, float(weight))
         plane = space.fit(inside, outside, plane, softness, 5)
         held = max(np.count_nonzero(scores(points, inside, plane) < 0), 1)

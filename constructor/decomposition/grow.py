@@ -3,15 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from constructor.decomposition.face import next_face
 from constructor.decomposition.harden import harden
 from constructor.decomposition.sketch import Sketch, sketch_cell
-from constructor.decomposition.space import Space, T
+from constructor.decomposition.space import NARROW, Space
 from constructor.geometry.soft import Softness
 from constructor.parallel import Workers, checkpoint
 
+_SCATTERED = 0.3
+_CENTRES = 32
+_BEYOND_THE_BALL = 1.4
 _LEAST_BORROWED = 0.02  # The share of the rows outside that a borrowed face must shut out.
+_BORROWED_LOSS_WEIGHT = 20.0
 _BORROWING_WORK = 2**32  # Multiplications that the look through the faces in use may take.
 
 
@@ -34,14 +39,32 @@ def grow_cell(
 ) -> Growth:
     """A cell that holds at least one row of ``inside``, and shuts out all of ``outside``."""
     space = workers.shared
+    grown = _grow(workers, inside, inside, outside, in_use, seed, sketch)
+    if space.width < NARROW and len(grown.rows) < _SCATTERED * len(inside):
+        # The class lies in patches. Aiming at all of them may have cut through the one it got.
+        local = _grow(workers, _core(space, inside, outside, seed), inside, outside, in_use, seed)
+        return max(grown, local, key=lambda cell: len(cell.rows) / (len(cell.planes) + 1))
+    return grown
+
+
+def _grow(
+    workers: Workers[Space],
+    aim: np.ndarray,
+    inside: np.ndarray,
+    outside: np.ndarray,
+    in_use: list[np.ndarray],
+    seed: int,
+    sketch: Sketch | None = None,
+) -> Growth:
+    """Fence in the rows ``aim``, then turn the faces to take in more of ``inside``."""
+    space = workers.shared
     borrowed: list[int] = []
-    if sketch is None:
-        borrowed, held, left = _borrow(space, inside, outside, in_use)
-        if len(held) > T.skmin * space.outline.shape[1] and len(left) > 4:
-            sketch = sketch_cell(space, held, left, seed)
-    else:
-        held, left = inside, outside
     planes: list[np.ndarray] = []
+    held, left = aim, outside
+    if sketch is None:
+        borrowed, held, left = _borrow(space, aim, outside, in_use)
+        if len(held) > space.outline.shape[1] and len(left) > 4:
+            sketch = sketch_cell(space, held, left, seed)
     if sketch is not None:
         faces = harden(workers, held, left, sketch)
         planes, held, left = list(faces.planes), faces.held, faces.left
@@ -52,6 +75,15 @@ def grow_cell(
         held, left = held[cut.holds], left[~cut.shuts_out]
     grown = Growth(borrowed, planes, held)
     return _refine(space, inside, outside, in_use, grown) if space.axes is None else grown
+
+
+def _core(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> np.ndarray:
+    """The rows inside that lie round the fullest ball without a row outside, of a few tried."""
+    centres = space.points[np.random.default_rng(seed).permutation(inside)[:_CENTRES]]
+    free = cdist(centres, space.points[outside]).min(axis=1, keepdims=True)
+    distances = cdist(centres, space.points[inside])
+    best = np.count_nonzero(distances <= free, axis=1).argmax()
+    return inside[distances[best] <= _BEYOND_THE_BALL * free[best]]
 
 
 def _borrow(
@@ -67,9 +99,11 @@ def _borrow(
     loses, shuts = loses[fit], space.reaches(outside, planes[fit], -1) > 0
     borrowed = []
     while len(outside) and len(fit):
-        merit = shuts.sum(axis=1) / len(outside) - T.share * loses.sum(axis=1) / len(inside)
+        merit = shuts.sum(axis=1) / len(outside) - _BORROWED_LOSS_WEIGHT * loses.sum(axis=1) / len(
+            inside
+        )
         best = merit.argmax()
-        if merit[best] <= T.lb:
+        if merit[best] <= _LEAST_BORROWED:
             break
         borrowed.append(int(fit[best]))
         holds, stays = ~loses[best], ~shuts[best]
@@ -89,7 +123,7 @@ def _refine(
     if not shutters.all() or losers.all():
         return grown  # A row lies within rounding of a face, and the two sums disagree on it.
     alive = np.ones(len(planes), bool)
-    for face in [*range(len(planes))] * T.ref:
+    for face in range(len(planes)):
         if not alive[face]:
             continue
         lonely = shutters == 1

@@ -6,13 +6,15 @@ import numpy as np
 
 from constructor.decomposition.face import WORTHWHILE, place
 from constructor.decomposition.sketch import Sketch, sharpen, spread_along
-from constructor.decomposition.space import Space, T, score_table
+from constructor.decomposition.space import Space, score_table
 from constructor.geometry.nudge import Whitening, nudge
 from constructor.geometry.soft import Softness
 from constructor.parallel import Workers
 
 _LEAST_HELD = 0.3  # A sketch that holds a smaller share of its rows has missed their shape.
 _NEAR = 2.0  # Rows that clear a sketched plane by more than this have no say in its fate.
+_LOAD = 0.02  # About the variance that nudging may add to the scores of unseen rows.
+_FEATURES_PER_CAPPED_ROW = 32
 _CLEARANCE = 0.05  # What a nudged face gives each row, where the sketch's margin is 1.
 
 
@@ -123,7 +125,7 @@ def _nudges(
         served = server == face
         depths = np.concatenate([inner[face], -best[served]])
         depths = np.sort(depths[depths > 0])
-        too_deep = depths[np.cumsum(depths**2) > T.load * space.width]
+        too_deep = depths[np.cumsum(depths**2) > _LOAD * space.width]
         limit = too_deep[0] if len(too_deep) else np.inf
         kept &= inner[face] < limit
         shallow &= ~served | (-best < limit)
@@ -132,7 +134,7 @@ def _nudges(
     held = inside[kept]
     tasks = _near_rows(held, inner[:, kept], outside[shallow], outer[:, shallow], planes, cloud)
     level = np.append(np.zeros(space.width), -1.0)
-    groups = _groups(space.outline, outside[~shallow], space.width // T.cap)
+    groups = _groups(space.outline, outside[~shallow], space.width // _FEATURES_PER_CAPPED_ROW)
     return tasks + [_Task(held, group, level, cloud, 0.5) for group in groups]
 
 
@@ -148,7 +150,7 @@ def _groups(points: np.ndarray, rows: np.ndarray, most: int) -> list[np.ndarray]
 
 def _widen(space: Space, task: _Task) -> np.ndarray:
     """A plane sketched in the leading axes, solved again on all features."""
-    softness = Softness(T.wr * space.ridge, T.wcn, 1.0, T.wtn)
+    softness = Softness(space.ridge / 10, 2.7, 1.0, 2.0)
     return space.fit(task.inside, task.outside, task.plane, softness, 1)
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from constructor.decomposition.space import T
 from constructor.geometry.neighbours import nearest_other_rows
 
+_HARD_ROWS_PER_UNKNOWN = 100  # A box with more costs more time than its walls cost nodes.
 _MOST_HARD_ROWS = 16_000
 _QUICK_ROWS = 4096
 _QUICK_PROBES = 192
@@ -36,7 +36,7 @@ def divide(
 
 def _halvings(points: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> int:
     """How often to halve, going by the rows whose nearest neighbour has another class."""
-    enough = min(T.reg * (points.shape[1] + 1), _MOST_HARD_ROWS)
+    enough = min(_HARD_ROWS_PER_UNKNOWN * (points.shape[1] + 1), _MOST_HARD_ROWS)
     if len(y) <= 2 * enough:
         return 0
     shuffled = rng.permutation(len(y))

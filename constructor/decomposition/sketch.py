@@ -4,12 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from constructor.decomposition.space import Space, T, score_table
+from constructor.decomposition.space import Space, score_table
 from constructor.geometry.nudge import Whitening, whitening
 from constructor.geometry.soft import Softness, between, newton_plane, scores
 from constructor.parallel import checkpoint
 
+# The ridge of a sketch, against that of a face, and the rows a plane must win for each unknown.
+# In leading axes the noisiest directions are gone already, so both can be lower.
+_NARROW_TERMS = (12.0, 0.3)
+_WIDE_TERMS = (5.0, 0.2)
 _NUDGE_WIDTHS = range(256, 4097)
+_STAGES = 3
 _FAR = 2.0  # A row that clears its margin by this much has no say in a few warm steps.
 
 
@@ -76,13 +81,12 @@ def _soft_fence(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int
     """
     rng = np.random.default_rng(seed)
     points = space.outline
-    softness = Softness(
-        (T.sk if space.axes is None else T.wsk) * space.ridge, 1.0, 2.0, 2.0, space.steepest(inside)
-    )
+    ridge, price = _NARROW_TERMS if space.axes is None else _WIDE_TERMS
+    price *= points.shape[1] + 1
+    softness = Softness(ridge * space.ridge, 1.0, 2.0, 2.0, space.steepest(inside))
     start = between(mean_row(points, inside), mean_row(points, outside)) / 2
     convex = softness._replace(inside_patience=1e9, outside_patience=1e9)
     planes = newton_plane(points, inside, outside, start, convex, 6)[None]
-    price = (T.price if space.axes is None else T.wprice) * (points.shape[1] + 1)
     while True:
         checkpoint()
         # Far rows are left out for two splits at a time, which saves most of the work.
@@ -92,7 +96,7 @@ def _soft_fence(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int
             if losses[-1] < price or not _split_worst(fence, softness, rng):
                 return fence.planes
             losses.append(fence.loss())
-            if space.axes is None and not T.pat and losses[-2] - losses[-1] < price:
+            if space.axes is None and losses[-2] - losses[-1] < price:
                 return fence.planes
         if losses[0] - losses[-1] < 2 * price:
             return fence.planes
@@ -104,9 +108,9 @@ def sharpen(
 ) -> np.ndarray:
     """Turn a sketch into planes on all features that leave few rows outside on the wrong side."""
     fence = _near_fence(space.outline, inside, outside, planes.copy())
-    for stage in range(1, T.hard + 1):
-        ridge = T.sk * space.ridge * 0.3**stage
-        softness = Softness(ridge, T.cn**stage, 1.0, T.htn, space.steepest(inside))
+    for stage in range(1, _STAGES + 1):
+        ridge = _NARROW_TERMS[0] * space.ridge * 0.3**stage
+        softness = Softness(ridge, 1.4**stage, 1.0, 2.0, space.steepest(inside))
         for face in range(len(planes)):
             fence.refit(face, softness, 3)
     return fence.planes

@@ -38,11 +38,11 @@ class Space:
     @property
     def ridge(self) -> float:
         """The price of a steep face. A plane with few unknowns has little room to overfit."""
-        return T.ridge * min(1.0, (self.width + 1) / NARROW) ** 4
+        return 4.0 * min(1.0, (self.width + 1) / NARROW) ** 4
 
     def steepest(self, rows: np.ndarray) -> float:
         """The largest ``|w|`` at which scores of -1 and 1 still clear most of these rows' balls."""
-        return T.steep / max(float(self.radii[rows[:256]].mean()), 1e-18)
+        return 0.8 / max(float(self.radii[rows[:256]].mean()), 1e-18)
 
     def fit(
         self,
@@ -99,7 +99,7 @@ def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Gene
     # A power of two divides exactly. The floor keeps the squares of outliers finite.
     unit = float(np.exp2(np.round(np.log2(max(spread, size * 2.0**-40, np.finfo(dtype).tiny)))))
     unit = min(unit, float(np.finfo(dtype).max) / 4)
-    points = rows / dtype.type(unit)
+    points = np.divide(rows, dtype.type(unit), order="C")
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
     points -= centre / dtype.type(unit)
 
@@ -112,33 +112,3 @@ def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Gene
     return Space(
         points, radii, slack, centre.astype(float), unit, outline, axes, margins is not None
     )
-
-
-class T:
-    ridge = 4.0
-    steep = 0.8
-    sk = 12.0
-    wprice = 0.1
-    wsk = 5.0
-    load = 0.003
-    cap = 40
-    near = 1.0
-    price = 0.3
-    beta = 10.0
-    c = 0.5
-    cn = 1.4
-    hard = 3
-    htn = 2.0
-    rounds = 8
-    ref = 1
-    pol = 1
-    wr = 0.1
-    wtn = 2.0
-    wcn = 2.7
-    lost = 0
-    reg = 100
-    share = 20.0
-    cp = 1.0
-    skmin = 1.0
-    lb = 0.02
-    pat = 0
