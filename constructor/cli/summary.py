@@ -18,10 +18,12 @@ _WORK_A_NODE = 100
 def describe_network(network: "Network") -> list[str]:
     """The method, the sizes, and anything that the build chose or mended."""
     options, (first, second) = network.options, network.hidden
+    scaling = network.model.scaling
+    work = "centres and scales" if scaling and (scaling.factor != 1).any() else "centres"
     return [
         f"Built a {options['activation']} network for {len(network.classes):,} classes by the "
         f"{options['method']} method, with hidden layers of {first:,} and {second:,} nodes.",
-        *(["Its graph centres and scales the columns itself."] if network.model.scaling else []),
+        *([f"Its graph {work} the columns itself."] if scaling else []),
         *network.notes,
     ]
 
