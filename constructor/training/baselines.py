@@ -23,11 +23,16 @@ _SAMPLE = 2048
 
 @dataclass(frozen=True)
 class Trial:
-    """Learning rates to try, each for about ``steps`` steps."""
+    """Learning rates to try, each for about ``steps`` steps.
+
+    The lowest rate wins whose loss is within ``slack`` of the best. On easy data all rates come
+    near 0 at once, and a high one may then kill the nodes that the last rows need.
+    """
 
     rates: tuple[float, ...]
     steps: int = 200
     decay: bool = False
+    slack: float = 1e-3
 
 
 # At a constant rate, since a quick decay hides the noise that a long run would suffer from.
@@ -109,7 +114,7 @@ def choose_recipe(
 ) -> Recipe:
     """The plan's recipe. Without a rate, the one that does best in the ``trial``.
 
-    Best is the lowest training loss over the trial's second half, so no test row has a say.
+    It is judged by the training loss over the trial's second half, so no test row has a say.
     """
     batch = plan.batch or min(_LARGEST_BATCH, max(4, len(y) // _LEAST_STEPS))
     recipe = Recipe(plan.optimizer, plan.rate or trial.rates[0], batch, plan.epochs, decay=True)
@@ -123,4 +128,6 @@ def choose_recipe(
             run = list(descend(start(), points, y, short, f"trying the rate {rate:g}"))
         return float(np.mean([epoch.loss for epoch in run[len(run) // 2 :]]))
 
-    return replace(recipe, rate=min(trial.rates, key=loss))
+    losses = {rate: loss(rate) for rate in trial.rates}
+    enough = trial.slack + min(losses.values())
+    return replace(recipe, rate=min(rate for rate in losses if losses[rate] <= enough))

@@ -17,7 +17,7 @@ from constructor.training.baselines import Trial, sample_of, training_scaling
 from constructor.training.modules import copy_of, module_of
 
 # With decay, since a useful rate first shakes rows loose, and only a falling one wins them back.
-TRIAL = Trial((3e-2, 1e-2, 1e-3, 1e-4), steps=600, decay=True)
+TRIAL = Trial((3e-2, 1e-2, 1e-3, 1e-4), steps=600, decay=True, slack=0.0)
 
 _GENTLEST = 2.0**-8
 _LEAD = 4.0  # At this lead a row's loss is small, and its gradient has not yet vanished.
