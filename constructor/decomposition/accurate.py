@@ -25,8 +25,8 @@ LEAST_LEAD = 1 / 32
 
 _MOST_PLANES = 2560
 _LEAST_PLANES = 16
-_MOST_CAPS = 1024
-_MOST_HEIGHTS = 2**26  # Rows times caps. Each try at a cap is checked on all rows.
+_MOST_PLANES_AND_CAPS = 3584
+_MOST_HEIGHTS = 2**28  # Rows times caps. Each try at a cap is checked on all rows.
 _SPARE = 1.25  # The scores measured here are rounded too.
 
 
@@ -130,7 +130,7 @@ def _mended(
     spare = max_nodes - len(features.offsets) - n_classes
     caps: list[Cap] = []
     if len(wrong) and radii is None:
-        most = min(_MOST_CAPS, _MOST_HEIGHTS // len(y), spare)
+        most = min(_MOST_PLANES_AND_CAPS - len(features.offsets), _MOST_HEIGHTS // len(y), spare)
         caps = cap_rows(table, y, wrong, noise, each, solver=solver, most=most)
     left = np.setdiff1d(wrong, [row for cap in caps for row in cap.rows])
     cells = correction_cells(table.points, y, n_classes, left, compact, radii, spare - len(caps))
