@@ -1,6 +1,7 @@
 """The small phrases that messages about data share."""
 
 from collections.abc import Collection, Iterable
+from decimal import ROUND_FLOOR, Context
 
 
 def quoted(value: object) -> str:
@@ -20,6 +21,12 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 def counted(count: int, noun: str, plural: str = "") -> str:
     """``1 row``, ``2,000 rows``."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def rounded_down(bound: float) -> str:
+    """A lower bound to four digits. Rounded to nearest, it could claim more than is proved."""
+    digits = Context(prec=4, rounding=ROUND_FLOOR).create_decimal(repr(float(bound)))
+    return f"{float(digits):g}"
 
 
 def places(rows: Collection[int], lines: Collection[int] | None, most: int = 20) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from constructor.api import Network
 from constructor.data.dataset import Dataset
+from constructor.data.wording import counted, listed
 from constructor.files import write_atomically
 from constructor.proof.certificate import Certificate
 from constructor.report.gallery import all_views, gallery
 from constructor.report.page import Block, Bullets, Facts, Heading, Verdict, page
 from constructor.report.plotting import subject_of
-from constructor.report.sections import certificate_section, closest_section, listed, sizes_section
-from constructor.report.style import counted
+from constructor.report.sections import certificate_section, closest_section, sizes_section
 
 
 def write_build_report(
@@ -67,7 +67,7 @@ def _facts(network: Network, seconds: float | None) -> Facts:
     facts = [
         ("Input", f"{counted(len(network.schema.columns), 'column')} of {model.dtype}"),
         ("Hidden layers", f"{first:,} and {second:,} nodes, {f.name}{slope}"),
-        (counted(len(network.classes), "class", "classes"), listed(network.classes)),
+        (counted(len(network.classes), "class", "classes"), listed(network.classes, 12)),
     ]
     facts += [
         (name.capitalize(), str(options[name]))

@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from constructor.data.dataset import Dataset
+from constructor.data.wording import counted
 from constructor.files import write_atomically
 from constructor.report.gallery import all_views, gallery
 from constructor.report.page import Block, Bullets, Heading, Picture, Table, Verdict, page
 from constructor.report.plotting import subject_of
 from constructor.report.sections import certificate_section, closest_section, sizes_section
-from constructor.report.style import counted, drawable, house_style, new_figure, palette
+from constructor.report.style import drawable, house_style, new_figure, palette
 
 if TYPE_CHECKING:
     from constructor.training.comparison import Comparison

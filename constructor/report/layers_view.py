@@ -9,13 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 from scipy.sparse.linalg import lsmr
 
+from constructor.data.wording import counted
 from constructor.errors import InputError
 from constructor.geometry.class_means import mean_axes, project, variance_axes
 from constructor.network.layers import Dense, Model
+from constructor.network.leads import leads
 from constructor.proof.evaluate import logits
 from constructor.report.cloud import Cloud, framed
 from constructor.report.scatter import draw_cloud, draw_lanes, drawing_notes
-from constructor.report.style import FAINT, INK, MOST_IN_LEGEND, add_legend, counted, new_figure
+from constructor.report.style import FAINT, INK, MOST_IN_LEGEND, add_legend, new_figure
 
 _NODE_VALUES = 2**24  # The most values of one layer that are held for a picture.
 _FIT_STEPS = 40
@@ -71,13 +73,6 @@ def layers_figure(
     _draw_leads(last, leads(scores, y), y, classes)
     add_legend(figure, classes, y)
     return figure
-
-
-def leads(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """By how much each row's own logit exceeds the best of the others."""
-    others, rows = scores.astype(float), np.arange(len(y))
-    others[rows, y] = -np.inf
-    return np.asarray(scores[rows, y] - others.max(axis=1))
 
 
 def _angles_on_a_ring(points: np.ndarray, y: np.ndarray, n_classes: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from constructor.api import Network, load
 from constructor.data.dataset import Dataset
 from constructor.data.load import arrays_for_model, from_arrays
 from constructor.data.scaling import choose_scaling
+from constructor.data.wording import counted
 from constructor.errors import InputError
 from constructor.report.cloud import MAX_ROWS, Cloud, choose_rows, framed, mean_cloud
 from constructor.report.layers_view import affordable_rows, layers_figure
@@ -21,7 +22,7 @@ from constructor.report.means_view import means_figure
 from constructor.report.regions_view import lies_in_a_plane, regions_figure
 from constructor.report.rounds_view import rounds_figure
 from constructor.report.scatter import drawing_notes
-from constructor.report.style import counted, drawable, house_style
+from constructor.report.style import drawable, house_style
 
 VIEWS = ("means", "regions", "layers", "rounds")
 READING: dict[str, Any] = {"conflicts": "keep"}  # Equal rows of two classes can well be drawn.

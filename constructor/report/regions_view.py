@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from constructor.api import Network
+from constructor.data.wording import counted
 from constructor.network.layers import Model
 from constructor.proof.evaluate import logits
 from constructor.report.outlines import (
@@ -20,7 +21,7 @@ from constructor.report.outlines import (
     parts_of_rows,
 )
 from constructor.report.scatter import draw_dots
-from constructor.report.style import INK, add_legend, counted, drawable, new_figure, palette
+from constructor.report.style import INK, add_legend, drawable, new_figure, palette
 
 _PIXELS = (120, 640)  # The least and the most along one side of the decision regions,
 _NODE_VALUES = 1.5e8  # and the work that they may take.

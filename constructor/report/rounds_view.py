@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist
 
+from constructor.data.wording import counted
 from constructor.decomposition.algorithm1 import Round, decompose_pair
 from constructor.errors import InputError, NotProvedError
 from constructor.geometry.class_means import group_means, project, variance_axes
 from constructor.report.cloud import choose_rows, framed
 from constructor.report.scatter import draw_cloud, drawing_notes
-from constructor.report.style import FAINT, add_legend, counted, drawable, new_figure
+from constructor.report.style import FAINT, add_legend, drawable, new_figure
 
 _MOST_PANELS = 9
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from constructor.api import Network
 from constructor.data.dataset import Column, Dataset
+from constructor.data.wording import counted, listed, rounded_down
 from constructor.decomposition.algorithm1 import algorithm1
 from constructor.decomposition.parts import grid_size
 from constructor.errors import NotProvedError, TooLargeError
@@ -15,9 +16,8 @@ from constructor.proof.certificate import Certificate
 from constructor.report.cloud import choose_rows
 from constructor.report.page import Block, Bullets, Facts, Heading, Picture, Table
 from constructor.report.plotting import Subject
-from constructor.report.style import counted, drawable, house_style, new_figure
+from constructor.report.style import drawable, house_style, new_figure
 
-_MOST_LISTED = 12
 _MOST_COLUMNS = 8
 _LARGEST_BOUND = 10_000_000  # Nodes. Past this, Algorithm 1 is not waited for.
 _NARROW = 8  # Up to this many features the closest rows are found quickly at any size.
@@ -41,7 +41,7 @@ def certificate_section(certificate: Certificate, heading: str = "The certificat
         rows = f"{listed(certificate.dropped_rows)} (--conflicts {certificate.conflicts})"
         facts.append(("Rows left out, from 0", rows))
     if certificate.margin is not None:
-        facts.append(("Least lead of the right logit", f"{certificate.margin:.4g}"))
+        facts.append(("Least lead of the right logit", rounded_down(certificate.margin)))
     facts += [
         ("SHA-256 of the weights", certificate.weights_sha256),
         ("SHA-256 of the rows", certificate.data_sha256),
@@ -169,9 +169,3 @@ def _cell(column: Column, value: np.floating) -> str:
         moment = np.datetime64(round(float(value) * 86_400), "s")
         return str(moment).removesuffix("T00:00:00")
     return str(value).removesuffix(".0")
-
-
-def listed(items: Sequence[object]) -> str:
-    """The first few of ``items``, and how many more there are."""
-    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(map(str, items[:_MOST_LISTED])) + more

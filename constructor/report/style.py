@@ -85,11 +85,6 @@ def drawable(name: object, longest: int = 28) -> str:
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """``1 face``, ``1,200 faces``."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def new_figure(width: float, height: float, notes: Sequence[str] = ()) -> Figure:
     """A figure of that size in inches, with ``notes`` in a strip below it."""
     lines = textwrap.wrap(" ".join(notes), int((width - 0.3) * _LETTERS_AN_INCH))

@@ -12,6 +12,7 @@ from constructor.data.dataset import Dataset
 from constructor.network.activations import resolve_activation
 from constructor.network.assembly import assemble_layers
 from constructor.network.layers import Dense, Model
+from constructor.network.leads import leads
 from constructor.proof.evaluate import logits
 from constructor.training.baselines import Trial, sample_of, training_scaling
 from constructor.training.modules import copy_of, module_of
@@ -45,19 +46,12 @@ def conditioned(network: Network, train: Dataset) -> Model:
             network.cells, activation, model.dtype, points, steepness=_GENTLEST
         )
         gentle = replace(model, layers=layers)
-        if (_leads(gentle, train) > 0).all():
+        if (leads(logits(gentle, train.X), train.y) > 0).all():
             model = gentle
-    factor = 2.0 ** round(math.log2(_LEAD / float(np.median(_leads(model, train)))))
+    usual = float(np.median(leads(logits(model, train.X), train.y)))
+    factor = 2.0 ** round(math.log2(_LEAD / usual))
     *hidden, output = model.layers
     return replace(model, layers=(*hidden, Dense(output.weight * factor, output.bias * factor)))
-
-
-def _leads(model: Model, train: Dataset) -> np.ndarray:
-    values = logits(model, train.X)
-    own = np.arange(len(values)), train.y
-    right = values[own]
-    values[own] = -np.inf
-    return right - values.max(axis=1)
 
 
 class Tunable(nn.Module):

@@ -54,7 +54,7 @@ def test_the_report_shows_rows_as_the_table_had_them(run, tmp_path, read_page):
     options = "-o", tmp_path / "m.onnx", "--conflicts", "drop", "--report", tmp_path / "r.html"
     assert run("build", data, *options).code == 0
     text = read_page(tmp_path / "r.html").text
-    assert "not covered: 2 rows" in text and "Rows left out, from 0 3, 4" in text
+    assert "not covered: 2 rows" in text and "Rows left out, from 0 3 and 4" in text
     for row in ("Line 2 Line 3", "colour red blue", "day 2024-01-01 2024-01-02", "size 1 missing"):
         assert row in text
 
