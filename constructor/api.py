@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class Network:
     certificate: what was proved when it was built. `constructor.verify` proves it anew.
     options: the options of the build, as the model file holds them.
     faces_of_parts: for each cell, a node of layer 2, the nodes of layer 1 that bound it.
-    notes: what the build chose or mended on the way, in sentences. Empty once loaded.
+    notes: in sentences, what the build chose or mended, and what `build` read. Empty once loaded.
 
     ``model``, ``schema`` and ``cells`` are the package's inner forms, and may change.
     """
@@ -164,7 +164,9 @@ def build(
     dataset = from_arrays(
         X, y, classes=classes, parts=parts, conflicts=conflicts, dtype=dtype, **reading
     )
-    return construct(dataset, options)
+    network = construct(dataset, options)
+    # Nothing is printed here, so this is how a caller learns of an ID column or of rows left out.
+    return replace(network, notes=(*network.notes, *dataset.notes))
 
 
 def construct(dataset: Dataset, options: Options) -> Network:

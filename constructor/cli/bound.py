@@ -40,6 +40,7 @@ def bound(
     for sentence in dataset.notes:
         say(sentence)
     say()
+    say("A part is a group of one class's rows that a plane separates from any part of another.")
     print_table(("Class", "Parts"), zip(map(str, found.classes), found.parts, strict=True))
     say()
     _print_sizes(found)
@@ -71,3 +72,4 @@ def _print_sizes(found: "Bound") -> None:
     if found.paper_counts and found.paper_counts != (found.L1, found.L2):
         say("The paper's own, looser count is {:,} and {:,}.".format(*found.paper_counts))
     say(f"The paper's network has the hidden layers {found.hidden}.")
+    say("build --method paper constructs it; the default method usually needs far fewer nodes.")

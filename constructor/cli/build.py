@@ -26,6 +26,8 @@ Report = Annotated[
     typer.Option("--report", metavar="FILE.html", help="Also write a page with pictures."),
 ]
 
+_TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".arff", ".libsvm", ".npy", ".npz")
+
 
 @reads_data()
 def build(
@@ -59,8 +61,10 @@ def build(
     )
     check_savable(options, dtype)
     check_target(output, data, reading.get("labels"))
-    if report is not None:
-        check_target(report, data, reading.get("labels"), output)
+    if output.suffix.lower() in _TABLES:
+        # A slip here would put the network in the place of someone's data.
+        raise InputError(f"-o names the network to save, and {output} looks like data. Use .onnx.")
+    check_report(report, data, reading.get("labels"), output)
 
     with progress(quiet):
         dataset = load_dataset(data, dtype=dtype, **reading)
@@ -75,7 +79,7 @@ def build(
         _print_failure(dataset, error, as_json)
         raise
 
-    distances = [*summary.describe_margin(network, dataset), summary.describe_radii(radii)]
+    distances = [*summary.describe_margin(network, dataset), summary.describe_radii(radii, dataset)]
     if as_json:
         result = replace(network.certificate, radii=radii).to_json()
         result |= {"options": network.options, "notes": [*dataset.notes, *network.notes]}
@@ -91,6 +95,14 @@ def build(
         with progress(quiet):
             write_build_report(report, network, dataset, seconds=seconds, notes=distances)
         note(f"Wrote the report {report}.")
+
+
+def check_report(report: Path | None, *others: str | Path | None) -> None:
+    """Refuse, before any work, a report that cannot be written or is named as another format."""
+    if report is not None:
+        check_target(report, *others)
+        if report.suffix.lower() not in ("", ".html", ".htm"):
+            raise InputError(f"--report writes an HTML page, so {report} should end in .html.")
 
 
 def check_savable(options: Options, dtype: str) -> None:

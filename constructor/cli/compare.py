@@ -6,9 +6,18 @@ from typing import Annotated
 import typer
 
 from constructor.cli import build_options as shape
-from constructor.cli.build import Report, check_savable
+from constructor.cli.build import Report, check_report, check_savable
 from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
-from constructor.cli.output import Json, Quiet, check_target, counted, print_json, progress, say
+from constructor.cli.output import (
+    Json,
+    Quiet,
+    check_target,
+    counted,
+    note,
+    print_json,
+    progress,
+    say,
+)
 from constructor.errors import InputError
 from constructor.options import METHODS, Options
 from constructor.training.plan import HIDDEN, HOLDOUT, Plan
@@ -109,8 +118,7 @@ def compare(
         raise InputError("--test-labels needs the rows that they belong to: give --test.")
     if data == test == "-":
         raise InputError("Only one of DATA and --test can come from standard input.")
-    if report is not None:
-        check_target(report, data, test, reading.get("labels"), test_labels, save)
+    check_report(report, data, test, reading.get("labels"), test_labels, save)
     if save is not None:
         check_savable(options, dtype)
         _check_folder(save)
@@ -140,8 +148,8 @@ def compare(
                 report, comparison, comparison.train, header=table.HEADER, table=cells, notes=notes
             )
             written.append(f"Wrote the report {report}.")
-    if written and not as_json:
-        say("\n".join(["", *written]))
+    for sentence in written:
+        note(sentence)
 
 
 def _names(given: list[str] | None) -> tuple[str, ...]:

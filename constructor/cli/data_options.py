@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from constructor.errors import InputError
+
 Data = Annotated[
     str,
     typer.Argument(
@@ -88,6 +90,7 @@ def reads_data(*without: str) -> Callable[[Callable[..., Any]], Callable[..., An
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> Any:
+            _check_order(str(arguments.get("model")), str(arguments.get("data")))
             given = {name: arguments.pop(name, None) for name in names}
             reading = {name: value for name, value in given.items() if value not in (None, [])}
             return command(**arguments, reading=reading)
@@ -105,3 +108,12 @@ def reads_data(*without: str) -> Callable[[Callable[..., Any]], Callable[..., An
         return wrapper
 
     return decorate
+
+
+def _check_order(model: str, data: str) -> None:
+    """Swapped arguments would otherwise be reported as a damaged model."""
+    if data.lower().endswith(".onnx") and not model.lower().endswith(".onnx"):
+        raise InputError(
+            f"{data} is a network, but stands in the place of DATA. The order is MODEL.onnx DATA "
+            "for verify, predict and export; plot takes a network by --model."
+        )

@@ -43,7 +43,7 @@ def demo(output: Output = None, quiet: Quiet = False) -> None:
     right = int((_classify(session, dataset.X) == dataset.y).sum())
     say(f"The data: two spirals of {rows} rows in all, which no plane separates.\n")
     say("1. " + "\n   ".join(summary.describe_network(network)) + "\n   Nothing was trained.")
-    say(f"2. {summary.describe_proof(network)}\n   {summary.describe_radii(radii)}")
+    say(f"2. {summary.describe_proof(network)}\n   {summary.describe_radii(radii, dataset)}")
     say(f"3. Exported it to {output or 'a temporary ONNX file'} ({size:,} bytes).")
     say(f"4. Ran that file in onnxruntime: {right} of {rows} rows are right.\n")
     if right < rows:

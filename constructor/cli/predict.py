@@ -9,6 +9,7 @@ import typer
 from constructor.cli.build_options import Jobs
 from constructor.cli.data_options import FOR_A_MODEL, Data, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, note, print_json, progress
+from constructor.cli.summary import UNITS
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="A network from build.")]
 WithRadius = Annotated[
@@ -70,7 +71,8 @@ def predict(
     if not quiet:
         note("\n".join(rows.notes))
         if radius:
-            note(f"The radii are in the {norm}-norm, in {measure} units.")
+            distance = "Euclidean distances" if norm == "2" else "distances in the maximum norm"
+            note(f"The radii are {distance}, in {UNITS[measure]}.")
     if as_json:
         print_json(columns | ({"norm": norm, "units": measure} if radius else {}))
     else:

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from constructor.cli.output import counted
+from constructor.data.wording import counted, rounded_down
 
 if TYPE_CHECKING:
     from constructor.api import Network
     from constructor.data.dataset import Dataset
     from constructor.proof.certificate import Radii
 
-_UNITS = {"file": "the data's own units", "scaled": "scaled units"}
+UNITS = {"file": "the data's own units", "scaled": "scaled units"}
 _EXCUSED_SHOWN = 10
 _QUICK_RADII = 1e9  # Rows times the work for one, up to which the radii take a second or two.
 _WORK_A_NODE = 100
@@ -44,13 +44,14 @@ def describe_margin(network: "Network", dataset: "Dataset") -> list[str]:
         return []
     excused = guarantee.excused_rows
     lines = [
-        f"Margin: {network.certificate.rows - len(excused):,} rows keep their label within a "
-        f"distance of {guarantee.radius:g}, in {_UNITS[guarantee.units]}."
+        f"Margin: {network.certificate.rows - len(excused):,} of {network.certificate.rows:,} rows "
+        f"keep their label within a distance of {guarantee.radius:g}, in {UNITS[guarantee.units]}."
     ]
     if excused:
-        lines.append(f"Too close to another class for that: {counted(len(excused), 'row')}.")
+        rows = counted(len(excused), "row")
+        lines.append(f"Excused, as too close to another class: {rows}, with these distances.")
     for row, radius in zip(excused[:_EXCUSED_SHOWN], guarantee.excused_radii, strict=False):
-        lines.append(f"  {dataset.where(dataset.rows.searchsorted([row]))}: {radius:.3g}")
+        lines.append(f"  {dataset.where(dataset.rows.searchsorted([row]))}: {rounded_down(radius)}")
     if len(excused) > _EXCUSED_SHOWN:
         lines.append("  The others are listed by --json, and in the model's certificate.")
     return lines
@@ -69,16 +70,20 @@ def quick_radii(network: "Network", dataset: "Dataset", jobs: int | None) -> "Ra
         return None
     units = margin_units(network.options)
     radii = certified_radii(network.model, dataset.X, dataset.y, units=units, jobs=jobs)
-    return Radii("2", units, float(radii.min()), float(np.median(radii)))
+    least, median = np.quantile(radii, [0, 0.5], method="lower").tolist()  # As verify has them.
+    return Radii("2", units, least, median)
 
 
-def describe_radii(radii: "Radii | None") -> str:
+def describe_radii(radii: "Radii | None", dataset: "Dataset") -> str:
     """How far a row can move and keep its label, or how to find out."""
     if radii is None:
-        return "Certified radius: left out, as it takes a while here. constructor verify gives it."
+        return "Certified radius: left out, as it takes a while. verify --radius R gives it."
     if radii.least == float("inf"):
         return "Certified radius: none, as the table has no number that could move."
+    fixed = any(column.categories or column.missing for column in dataset.schema.columns)
     return (
-        f"Certified radius, within which a row keeps its label: least {radii.least:.3g}, median "
-        f"{radii.median:.3g} (Euclidean, in {_UNITS[radii.units]})."
+        f"Certified radius, within which a row keeps its label: least {rounded_down(radii.least)}, "
+        f"median {rounded_down(radii.median)} (Euclidean, in {UNITS[radii.units]})."
+        + " Only numbers and dates that are present in a row move."
+        * fixed
     )

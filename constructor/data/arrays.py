@@ -87,7 +87,10 @@ def _features(X: Any, source: str) -> Table:
     if hasattr(X, "to_pandas"):
         return _features(X.to_pandas(), source)
     if isinstance(X, Mapping) and not hasattr(X, "toarray"):  # A DOK matrix is a dict too.
-        return table_from_columns(list(X), (_as_array(X[name], source) for name in X), source)
+        columns = [_as_array(X[name], source) for name in X]
+        if columns and not any(column.ndim for column in columns):
+            columns = [column.reshape(1) for column in columns]  # One row, with a value a name.
+        return table_from_columns(list(X), columns, source)
     if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
         names = dict.fromkeys(name for row in X for name in row)
         return _features({name: [row.get(name) for row in X] for name in names}, source)

@@ -33,6 +33,8 @@ from constructor.errors import InputError
 
 Source = str | os.PathLike[str]
 
+_FOR_FILES = ("labels", "header", "skip_rows", "separator", "text_encoding", "sheet", "first_index")
+
 
 def load_dataset(source: Source, *, dtype: Any = "float32", **options: Any) -> Dataset:
     """The labelled rows of a file, of standard input (``-``) or of a built-in set."""
@@ -87,6 +89,14 @@ def arrays_for_model(
 
 
 def _given(X: Any, y: Any, reading: Reading) -> tuple[Table, Reading]:
+    if isinstance(X, str | os.PathLike):
+        raise InputError(
+            "X takes the rows themselves, not a name or a path. Read the file first, as with "
+            "pandas.read_csv, or give it to the constructor command."
+        )
+    for name in _FOR_FILES:
+        if getattr(reading, name) is not None:
+            raise InputError(f"The option {name!r} is about files, and X is in memory already.")
     if isinstance(y, str):
         return table_from_arrays(X, None), replace(reading, label=y)
     return table_from_arrays(X, y), reading

@@ -103,7 +103,12 @@ def _model_label(
         own = find_name(table.names, schema.label)
         if own in spare:
             return own
-    return spare[-1] if named is None and len(spare) == features + 1 else named
+    if named is not None or len(spare) != features + 1:
+        return named
+    if schema.label is not None and table.named and schema.named:
+        # The label may have been renamed, but an ID or a comment must not stand in for it.
+        return spare[-1] if _share_of_classes(table, spare[-1], schema) else None
+    return spare[-1]
 
 
 def _could_be_label(table: Table, index: int, schema: Schema) -> bool:
@@ -112,9 +117,15 @@ def _could_be_label(table: Table, index: int, schema: Schema) -> bool:
         return True
     if table.source == IN_MEMORY:
         return False
+    return _share_of_classes(table, index, schema, ("", "?")) >= 0.9
+
+
+def _share_of_classes(
+    table: Table, index: int, schema: Schema, also: tuple[str, ...] = ()
+) -> float:
+    """The share of a column's first cells that hold a class of the model, or one of ``also``."""
     matcher, cells = Matcher(schema.classes), table.columns[index][:1000].tolist()
-    fitting = sum(cell in ("", "?") or matcher.find(cell) is not None for cell in cells)
-    return 10 * fitting >= 9 * len(cells)
+    return sum(cell in also or matcher.find(cell) is not None for cell in cells) / len(cells)
 
 
 def _names_count(table: Table, schema: Schema) -> bool:

@@ -57,7 +57,7 @@ def notes(
 
 
 def _details(result: Result) -> str:
-    facts = [f"hidden {result.hidden}"] if result.hidden else []
+    facts = [f"hidden ({', '.join(map(str, result.hidden))})"] if result.hidden else []
     if (epochs := result.median("epochs")) is not None:
         as_built = ", the network as constructed" * (epochs == 0)
         facts += [f"rate {result.rate:g}", f"epoch {epochs}{as_built}"]

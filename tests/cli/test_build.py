@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shlex
 
 import pytest
@@ -37,6 +38,7 @@ def test_the_summary_says_what_was_read_built_and_proved(run):
     assert result.code == 0
     for words in ("Read 5 rows", f"of {first} and {second} nodes", "Proved: all 5", "own units"):
         assert words in result.out
+    assert "Only numbers and dates that are present in a row move" in result.out
 
 
 def test_the_verify_command_in_the_summary_runs_as_printed(run, folder):
@@ -56,6 +58,32 @@ def test_the_json_of_a_build(run, folder):
     assert result["proved"] == {"exact": True, "float32": True}
     assert (result["failed_rows"], result["dropped_rows"]) == ([], [3, 5])
     assert 0 < result["radius"]["least"] <= result["radius"]["median"]
+
+
+def test_build_and_verify_give_the_same_radii_and_never_round_them_up(run, folder):
+    (folder / "line.csv").write_text("x,y\n0,a\n1,a\n2.99999,b\n9,b\n")
+    arguments = ("build", "line.csv", "-o", "m.onnx")
+    radius = run(*arguments, "--json").json["radius"]
+    assert radius == run("verify", "m.onnx", "line.csv", "--json").json["radius"]
+    shown = re.search(r"least (\S+), median (\S+)", run(*arguments).out).groups()
+    for text, key in zip(shown, ("least", "median"), strict=True):
+        assert 0.999 * radius[key] <= float(text) <= radius[key]
+
+
+@pytest.mark.parametrize("command", ["predict", "verify"])
+def test_swapped_arguments_are_named_as_such(run, command):
+    run("build", "cases.csv", "-o", "m.onnx")
+    result = run(command, "cases.csv", "m.onnx")
+    assert result.code == 2 and "The order is MODEL.onnx DATA" in result.err
+
+
+def test_a_renamed_label_is_found_but_an_id_is_not_taken_for_it(run, folder):
+    run("build", "cases.csv", "-o", "m.onnx")
+    (folder / "new.csv").write_text("size,tint,verdict\n1,red,small\n9,tan,large\n")
+    assert run("verify", "m.onnx", "new.csv").code == 0
+    (folder / "new.csv").write_text("case,size,tint\nA1,1,red\nA2,9,tan\n")
+    result = run("verify", "m.onnx", "new.csv")
+    assert result.code == 2 and "no label column 'label'" in result.err
 
 
 def test_a_failed_proof_names_the_lines_and_saves_nothing(run, folder):
@@ -97,7 +125,7 @@ def test_excused_rows_stand_in_the_summary_the_json_and_the_file(run, folder):
     (folder / "line.csv").write_text("x,y\n0,a\n10,a\n11,b\n20,b\n")
     arguments = ("build", "line.csv", "-o", "m.onnx", "--margin", 2)
     summary = run(*arguments).out
-    assert "2 rows keep their label within a distance of 2, in the data's own units" in summary
+    assert "2 of 4 rows keep their label within a distance of 2, in the data's own units" in summary
     assert "line 3: 0.4" in summary or "line 3: 0.5" in summary
     guarantee = run(*arguments, "--json").json["guarantee"]
     assert guarantee["excused_rows"] == [1, 2]
@@ -127,6 +155,8 @@ def test_the_report_is_written(run, folder):
         (["-o", "."], "is a folder"),
         (["-o", "cases.csv"], "for something else"),
         (["--report", "m.onnx"], "for something else"),
+        (["-o", "other.CSV"], "looks like data"),
+        (["--report", "m.pdf"], "end in .html"),
     ],
 )
 def test_bad_usage_is_refused_before_the_data_is_read(run, folder, monkeypatch, options, cause):

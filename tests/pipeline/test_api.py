@@ -142,3 +142,26 @@ def test_float64_with_elu_is_proved_but_cannot_be_saved(tmp_path):
 def test_a_bad_option_is_named(options, cause):
     with pytest.raises(InputError, match=cause):
         constructor.build(*XOR, **options)
+
+
+CASES = {"id": [7, 3, 5], "tint": ["red", "tan", "red"], "size": [1, 2, 9]}
+
+
+def test_the_notes_point_out_an_id_column():
+    assert any(
+        "'id' looks like an ID" in note for note in constructor.build(CASES, [0, 1, 2]).notes
+    )
+
+
+def test_a_dictionary_of_values_is_one_row():
+    network = constructor.build(CASES, [0, 1, 2], drop="id")
+    assert network.predict({"size": 2, "tint": "tan"}).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "cause"),
+    [("cases.csv", {}, "not a name or a path"), (CASES, {"skip_rows": 1}, "about files")],
+)
+def test_what_belongs_to_files_is_refused_and_not_ignored(X, options, cause):
+    with pytest.raises(constructor.InputError, match=cause):
+        constructor.build(X, [0, 1, 2], **options)
