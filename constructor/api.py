@@ -99,7 +99,9 @@ class Network:
         if self._content is None:
             raise InputError(why_not_savable(self.model) or "Only a built network can be saved.")
         if not self.certificate.proved:
-            raise NotProvedError("The network was changed after its proof, so it is not saved.")
+            raise NotProvedError(
+                "The network was never proved, or was changed after its proof, so it is not saved."
+            )
         return self._content
 
     def save(self, path: str | os.PathLike[str]) -> None:

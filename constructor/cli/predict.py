@@ -67,7 +67,10 @@ def predict(
         columns["label"] = label_array(network.classes)[indices].tolist()
 
     if not network.certificate.proved:
-        note("Warning: This model was changed after its proof. Check it with constructor verify.")
+        note(
+            "Warning: This model was never proved, or was changed after its proof. Check it with "
+            "constructor verify."
+        )
     if not quiet:
         note("\n".join(rows.notes))
         if radius:
