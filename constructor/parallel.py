@@ -28,9 +28,33 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+class _BlasLimit:
+    """The thread count is the process's, so only the last block to end may put it back."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._blocks = 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._blocks == 0:
+                self._limit = _thread_pools().limit(limits=1)
+            self._blocks += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._blocks -= 1
+            if self._blocks == 0:
+                self._limit.restore_original_limits()
+
+
+_blas_limit = _BlasLimit()
+
+
+def one_blas_thread() -> AbstractContextManager[None]:
     """Keep BLAS to one thread inside the block, since its sums depend on the thread count."""
-    return _thread_pools().limit(limits=1)
+    return _blas_limit
 
 
 def checkpoint() -> None:
@@ -76,7 +100,9 @@ class Workers(Generic[Shared]):
             )
             results = pool(joblib.delayed(_run)(function, shared, task, stop) for task in pending)
             try:
-                yield from results
+                # "yield from" would close the results itself, before the tasks are told to stop.
+                for result in results:  # noqa: UP028
+                    yield result
             finally:
                 if stop is not None:
                     stop.set()

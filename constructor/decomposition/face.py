@@ -11,6 +11,7 @@ import numpy as np
 from constructor.decomposition.sketch import mean_row
 from constructor.decomposition.space import Space
 from constructor.errors import NotProvedError
+from constructor.geometry.planes import Overlap, Plane
 from constructor.geometry.soft import Softness, between, scores
 
 _LOSS_WEIGHT = 10.0  # Losing 1% of the rows inside is as bad as keeping 10% of those outside.
@@ -70,8 +71,8 @@ def next_face(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
         weight = np.clip(held / (_LOSS_WEIGHT * (left + _EASY_ROWS * (space.width + 1))), 0.1, 50)
         softness = Softness(ridge, float(weight))
         plane = space.fit(inside, outside, plane, softness, 5)
-        held = max(np.count_nonzero(scores(points, inside, plane) < 0), 1)
-        left = np.count_nonzero(scores(points, outside, plane) < 0)
+        held = max(int(np.count_nonzero(scores(points, inside, plane) < 0)), 1)
+        left = int(np.count_nonzero(scores(points, outside, plane) < 0))
     cut = place(space, inside, outside, plane)
     if cut is None or cut.worth < WORTHWHILE:
         # The rows outside surround those inside, and pull every way. Start from just one.
@@ -85,6 +86,18 @@ def next_face(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
         if other is not None and (cut is None or other.worth > cut.worth):
             cut = other
     return cut or _bisect(space, inside, outside)
+
+
+def centred(
+    space: Space, inside: np.ndarray, outside: np.ndarray, solved: Plane | Overlap
+) -> np.ndarray | None:
+    """A solver's plane as a face in the middle of its gap, if it clears the balls of all rows."""
+    if not isinstance(solved, Plane):
+        return None
+    plane = 2 * np.append(solved.normal, solved.offset)
+    top, bottom = space.reach(inside, plane, 1).max(), space.reach(outside, plane, -1).min()
+    plane[-1] -= (float(top) + float(bottom)) / 2
+    return plane if top < bottom else None
 
 
 class TooClose(NotProvedError):

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from constructor.decomposition.face import next_face
+from constructor.decomposition.face import centred, next_face
 from constructor.decomposition.harden import harden
 from constructor.decomposition.sketch import Sketch, sketch_cell
 from constructor.decomposition.space import NARROW, Space
+from constructor.geometry.planes import separate_rows
 from constructor.geometry.soft import Softness
 from constructor.parallel import Workers, checkpoint
 
+_VERY_NARROW = 12
 _SCATTERED = 0.3
 _CENTRES = 32
 _BEYOND_THE_BALL = 1.4
@@ -156,6 +158,12 @@ def _turn(
     space: Space, inside: np.ndarray, duty: np.ndarray, later: np.ndarray, plane: np.ndarray
 ) -> np.ndarray | None:
     """A face that still shuts out ``duty``, and leans towards the duties of ``later`` faces."""
+    if space.width < _VERY_NARROW:
+        # A soft plane misses a gap that is very thin, and with so few features a hard one is safe.
+        for wanted in (np.concatenate([duty, later]), duty) if len(later) else (duty,):
+            solved = separate_rows(space.points, inside, wanted, tolerance=0.2)
+            if (exact := centred(space, inside, wanted, solved)) is not None:
+                return exact
     if len(later):
         wishes = np.concatenate([np.tile(duty, 4), later])
         plane = space.fit(inside, wishes, plane, Softness(space.ridge), 3)

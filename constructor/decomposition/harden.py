@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.decomposition.face import WORTHWHILE, place
+from constructor.decomposition.fence_off import fence_off, needed
 from constructor.decomposition.sketch import Sketch, sharpen, spread_along
 from constructor.decomposition.space import Space, score_table
 from constructor.geometry.nudge import Whitening, nudge
@@ -47,7 +48,12 @@ def harden(
         inner = score_table(space.outline, inside, sketch.planes)
         outer = score_table(space.outline, outside, sketch.planes)
         lifted = np.column_stack([sketch.planes[:, :-1] @ space.axes.T, sketch.planes[:, -1]])
-        if sketch.cloud is None:
+        if space.owed:
+            server = outer.argmax(axis=0)
+            tasks = [_Task(inside, outside[server == f], lifted[f]) for f in np.unique(server)]
+            planes = [plane for some in workers.run(_fence_off, tasks) for plane in some]
+            faces = _as_they_are(space, inside, outside, needed(space, outside, planes))
+        elif sketch.cloud is None:
             tasks = _near_rows(inside, inner, outside, outer, lifted, None)
             faces = _slide(space, inside, outside, np.array(list(workers.run(_widen, tasks))))
         else:
@@ -152,6 +158,10 @@ def _widen(space: Space, task: _Task) -> np.ndarray:
     """A plane sketched in the leading axes, solved again on all features."""
     softness = Softness(space.ridge / 10, 2.7, 1.0, 2.0)
     return space.fit(task.inside, task.outside, task.plane, softness, 1)
+
+
+def _fence_off(space: Space, task: _Task) -> list[np.ndarray]:
+    return fence_off(space, task.inside, task.outside)
 
 
 def _nudge(space: Space, task: _Task) -> np.ndarray:

@@ -72,7 +72,7 @@ def _halve(
         return [region]
     rounding = 2**8 * np.finfo(points.dtype).eps * abs(middle)
     least_gap = max(_WALL_SLACK * spreads[column], rounding)
-    halves = []
+    halves: list[Region] = []
     for sign, side in ((1, low), (-1, ~low)):
         mine = member & side
         top = (sign * values + margins[everyone])[mine].max()

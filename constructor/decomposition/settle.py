@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from constructor.decomposition.cover import Cover
+from constructor.decomposition.face import centred
 from constructor.decomposition.space import NARROW, Space, score_table
-from constructor.geometry.planes import Plane, separate_rows
+from constructor.geometry.planes import separate_rows
 from constructor.parallel import Workers, checkpoint
 
 
@@ -52,13 +53,11 @@ def settle(workers: Workers[Space], y: np.ndarray, found: Cover, solver: str) ->
 
 def _settle_face(space: Space, duty: _Duty) -> np.ndarray:
     """The face with its gap from u = 0 to u = 1."""
-    plane, solved = duty.plane, None
+    plane = duty.plane
     if duty.solver != "auto" or space.width < NARROW:
         solved = separate_rows(space.points, duty.inside, duty.outside, duty.solver, tolerance=0.05)
-    if isinstance(solved, Plane):
-        widest = np.append(solved.normal, solved.offset)
-        low, high = _gap(space, duty, widest, slack=1.0)
-        plane = widest if low < high else plane
+        widest = centred(space, duty.inside, duty.outside, solved)
+        plane = plane if widest is None else widest
     low, high = _gap(space, duty, plane)
     if space.axes is not None and plane is duty.plane and low < 0 < high:
         # The search chose where in its gap this face lies, so that stays the middle.
@@ -68,9 +67,9 @@ def _settle_face(space: Space, duty: _Duty) -> np.ndarray:
     return np.append(plane[:-1], plane[-1] - low) / max(high - low, np.finfo(float).eps)
 
 
-def _gap(space: Space, duty: _Duty, plane: np.ndarray, slack: float = 0.0) -> tuple[float, float]:
+def _gap(space: Space, duty: _Duty, plane: np.ndarray) -> tuple[float, float]:
     """The top score of the rows held and the least of those shut out, with their margins."""
-    spare = (1 - slack) * np.linalg.norm(plane[:-1])
+    spare = np.linalg.norm(plane[:-1])
     inner = space.reach(duty.inside, plane, 1) - spare * space.slack[duty.inside]
     outer = space.reach(duty.outside, plane, -1) + spare * space.slack[duty.outside]
     return float(inner.max()), float(outer.min())

@@ -8,7 +8,7 @@ from constructor.geometry.soft import Softness, newton_plane, scores
 from constructor.geometry.soft_dual import dual_plane
 from constructor.geometry.subspace import leading_axes
 
-NARROW = 22  # With fewer features than this, a plane has little room to overfit.
+NARROW = 20  # With fewer features than this, a plane has little room to overfit.
 _WIDE = 128  # With more features than this, faces are sketched in the leading axes alone.
 _LEADING = 96
 

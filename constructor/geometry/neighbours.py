@@ -51,7 +51,7 @@ def rival_distances(points: np.ndarray, y: np.ndarray, limit: float) -> np.ndarr
 
 
 def _scan_pairs(points: np.ndarray, y: np.ndarray, limit: float, distances: np.ndarray) -> None:
-    """Rule most pairs out in the leading axes, where no distance is longer, and measure the rest."""
+    """Rule most pairs out in the leading axes, where no distance is longer. Measure the rest."""
     axes = leading_axes(points, _LEADING, np.random.default_rng(0)).astype(float)
     axes /= np.linalg.norm(axes, 2)
     order = np.argsort(y, kind="stable")

@@ -64,7 +64,7 @@ def _solve_working_set(
     patience: np.ndarray,
     softness: Softness,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The plane for these rows, by block pivoting on their Gram matrix, and the rows it rests on."""
+    """The plane for these rows, by block pivoting on their Gram matrix, and its support."""
     centre = block.mean(axis=0)
     block -= centre
     gram = (block @ block.T).astype(float)

@@ -1,0 +1,52 @@
+"""The default method end to end: hard shapes, and the sizes that the benchmarks report."""
+
+import numpy as np
+import pytest
+
+import constructor
+from constructor.data.load import load_dataset
+
+
+def parity():
+    X = (np.arange(1024)[:, None] >> np.arange(10)) & 1
+    return X, X.sum(axis=1) % 2
+
+
+def checkerboard():
+    X = np.random.default_rng(0).random((2000, 2))
+    return X, np.floor(8 * X).sum(axis=1) % 2
+
+
+def nested_circles():
+    angle, radius = np.random.default_rng(0).uniform(0, 7, 1200), 1 + np.arange(1200) % 6
+    return radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)]), radius % 2
+
+
+def random_labels():
+    rng = np.random.default_rng(0)
+    return rng.random((2000, 5)), rng.integers(0, 2, 2000)
+
+
+@pytest.mark.parametrize("shape", [parity, checkerboard, nested_circles, random_labels])
+def test_hard_shapes_build_and_prove(shape):
+    X, y = shape()
+    network = constructor.build(X, y, activation="sigmoid")
+    assert network.certificate.proved
+    assert np.array_equal(network.predict(X), y)
+
+
+@pytest.mark.parametrize(
+    ("file", "most_nodes"),
+    [
+        ("mnist/train-images-idx3-ubyte.gz", 180),
+        ("tables/letter-train.csv", 600),
+        ("tables/satellite-train.csv", 110),
+        ("tables/spam-train.csv", 110),
+        ("tables/shuttle-train.csv", 30),
+    ],
+)
+def test_real_data_stays_small(shared_data, file, most_nodes):
+    data = load_dataset(shared_data / file, conflicts="drop")
+    network = constructor.build(data.X, data.y)
+    assert network.certificate.proved and network.certificate.rows == len(data.y)
+    assert sum(network.hidden) <= most_nodes
