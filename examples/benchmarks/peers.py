@@ -1,0 +1,84 @@
+"""The networks that the main benchmark sets side by side, each timed from arrays to a model."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+
+import constructor
+from constructor.training.baselines import training_scaling
+from constructor.training.descent import Recipe, predicted, train_dense
+
+ADAM_HIDDEN = (128, 64)
+SWIM_WIDTH = 1000
+
+
+@dataclass(frozen=True)
+class Split:
+    """Training and test rows, with class indices."""
+
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+    image: bool
+
+    def scaled(self) -> tuple[np.ndarray, np.ndarray]:
+        scaling = training_scaling(self.X, self.image)
+        return scaling.apply(self.X), scaling.apply(self.X_test)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    nodes: int
+    wrong: int
+    accuracy: float
+    seconds: float
+
+
+def _outcome(split: Split, nodes: int, train, test, seconds: float) -> Outcome:
+    return Outcome(nodes, int((train != split.y).sum()), (test == split.y_test).mean(), seconds)
+
+
+def constructed(split: Split, seed: int, method: str) -> Outcome:
+    """The time includes both proofs, without which `build` raises."""
+    start = time.perf_counter()
+    network = constructor.build(split.X, split.y, method=method, seed=seed)
+    seconds = time.perf_counter() - start
+    labels = network.predict(split.X), network.predict(split.X_test)
+    return _outcome(split, sum(network.hidden), *labels, seconds)
+
+
+def adam(split: Split, seed: int) -> Outcome:
+    train, test = split.scaled()
+    recipe = Recipe(optimizer="adam", rate=1e-3, batch=200, epochs=200)
+    fit = train_dense(train, split.y, split.y.max() + 1, ADAM_HIDDEN, recipe, seed)
+    labels = predicted(fit.module, train), predicted(fit.module, test)
+    return _outcome(split, sum(ADAM_HIDDEN), *labels, fit.seconds)
+
+
+def tree(split: Split, seed: int) -> Outcome:
+    """Grown until exact. As a network, each of its nodes is a hidden node."""
+    start = time.perf_counter()
+    model = DecisionTreeClassifier(random_state=seed).fit(split.X, split.y)
+    seconds = time.perf_counter() - start
+    labels = model.predict(split.X), model.predict(split.X_test)
+    return _outcome(split, model.tree_.node_count, *labels, seconds)
+
+
+def swim(split: Split, seed: int) -> Outcome:
+    """One layer sampled from pairs of rows, then least squares."""
+    from swimnetworks import Dense, Linear
+
+    train, test = split.scaled()
+    start = time.perf_counter()
+    layer = Dense(
+        layer_width=SWIM_WIDTH, activation="tanh", parameter_sampler="tanh", random_seed=seed
+    )
+    model = make_pipeline(layer, Linear(regularization_scale=1e-8))
+    model.fit(train, np.eye(split.y.max() + 1)[split.y])
+    seconds = time.perf_counter() - start
+    labels = (model[1].transform(layer.transform(rows)).argmax(axis=1) for rows in (train, test))
+    return _outcome(split, SWIM_WIDTH, *labels, seconds)
