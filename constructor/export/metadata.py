@@ -1,5 +1,6 @@
 """The JSON entry of a model file. It gives names to things; no proof relies on it."""
 
+import hashlib
 import json
 import math
 import sys
@@ -25,6 +26,7 @@ class Metadata:
     faces_of_parts: for each node of layer 2, the nodes of layer 1 that bound its part.
     options: the options of the build, in JSON's types.
     features: the encoding in words, from `describe_features`.
+    columns_changed: the columns or their categories are not those that the file was saved with.
     """
 
     schema: Schema
@@ -32,6 +34,7 @@ class Metadata:
     options: Mapping[str, Any] = field(default_factory=dict)
     faces_of_parts: tuple[tuple[int, ...], ...] = ()
     features: tuple[Mapping[str, Any], ...] = ()
+    columns_changed: bool = field(default=False, compare=False)
 
 
 def margin_units(options: Mapping[str, Any]) -> str:
@@ -64,6 +67,7 @@ def dump_metadata(metadata: Metadata) -> str:
             {"name": c.name, "kind": c.kind, "categories": c.categories, "missing": c.missing}
             for c in schema.columns
         ],
+        "columns_sha256": _hash_columns(schema),
         "features": metadata.features,
         "faces_of_parts": metadata.faces_of_parts,
         "options": dict(metadata.options),
@@ -98,7 +102,15 @@ def parse_metadata(text: str) -> Metadata:
         _take(entry, "options", dict),
         tuple(map(tuple, faces)),
         _items(entry, "features", dict),
+        "columns_sha256" in entry and entry["columns_sha256"] != _hash_columns(schema),
     )
+
+
+def _hash_columns(schema: Schema) -> str:
+    """SHA-256 of how a table becomes the graph's input. Files hold it, so it must not change."""
+    columns = [[c.name, c.kind, c.categories, c.missing] for c in schema.columns]
+    text = json.dumps([schema.named, columns], default=_from_numpy)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _labels(entry: Any) -> tuple[Label, ...]:

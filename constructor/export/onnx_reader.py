@@ -14,7 +14,8 @@ from constructor.errors import InputError
 from constructor.export.metadata import Metadata
 from constructor.export.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph, guess_encoding
 from constructor.export.onnx_file import Graph, parse_graph
-from constructor.export.onnx_operators import Choice, Flow, Value, apply_node, is_probability
+from constructor.export.onnx_operators import apply_node, is_probability
+from constructor.export.onnx_values import Choice, Flow, Value
 from constructor.network.layers import Model, two_logits
 from constructor.proof.certificate import hash_weights
 from constructor.proof.premises import check_model
@@ -86,7 +87,7 @@ def read_file(path: str | os.PathLike[str]) -> Reading:
 
 
 def read_own(content: bytes) -> tuple[Model, Metadata]:
-    """Read a file that `build` saved. Its certificate is void if the weights have changed."""
+    """Read a file that `build` saved. Its certificate is void if weights or names have changed."""
     reading = read_onnx(content)
     if reading.metadata is None:
         raise InputError(
@@ -97,7 +98,7 @@ def read_own(content: bytes) -> tuple[Model, Metadata]:
         raise InputError("The model was changed: class_index is not the ArgMax of its logits.")
     metadata, stored = reading.metadata, reading.metadata.certificate
     unchanged = stored.weights_sha256 == hash_weights(reading.model)
-    if not unchanged or stored.classes != metadata.schema.classes:
+    if not unchanged or metadata.columns_changed or stored.classes != metadata.schema.classes:
         void = replace(stored, exact=False, floating=False, margin=None, guarantee=None)
         metadata = replace(metadata, certificate=void)
     return reading.model, metadata
@@ -135,7 +136,7 @@ def _as_model(flow: Flow, encoding: Encoding) -> Model:
     if not flow.encoded and not encoding.is_plain:
         raise InputError("The graph's layers do not read the features of its encoding.")
     *hidden, last = flow.layers
-    if flow.shape == (1,):
+    if flow.shape in ((), (1,)):
         if last.activation is not None and not is_probability(flow):
             raise InputError(f"The graph ends in one {last.activation.name}, which names no class.")
         last = two_logits(last)

@@ -15,6 +15,7 @@ from constructor.data.scaling import Scaling
 from constructor.errors import InputError
 from constructor.export.torch_module import Encode, PythonActivation
 from constructor.network.layers import Dense, Model, Nonlinearity, two_logits
+from constructor.proof.activations import softplus_thresholds
 from constructor.proof.premises import check_model
 
 Step = tuple[str, dict[str, Any]]
@@ -22,6 +23,9 @@ Step = tuple[str, dict[str, Any]]
 # For each step: the modules, functions and methods that mean it, and its arguments' defaults.
 _STEPS: dict[str, tuple[tuple[Any, ...], dict[str, Any]]] = {
     "linear": ((nn.Linear, functional.linear), {"weight": None, "bias": None}),
+    "matmul": ((operator.matmul, torch.matmul, "matmul"), {"other": None}),
+    "add": ((operator.add, torch.add), {"other": None}),
+    "argmax": ((torch.argmax, "argmax"), {"dim": None, "keepdim": False}),
     "relu": ((nn.ReLU, functional.relu, torch.relu, "relu"), {"inplace": False}),
     "sigmoid": ((nn.Sigmoid, torch.sigmoid, "sigmoid"), {}),
     "tanh": ((nn.Tanh, torch.tanh, "tanh"), {}),
@@ -59,7 +63,7 @@ class _Tracer(fx.Tracer):
 
 def from_torch(module: nn.Module) -> Model:
     """The model that ``module`` computes. One that is not a chain of dense layers is refused."""
-    steps = list(_trace(module))
+    steps = _join_products(_trace(module))
     first = next((given["weight"] for name, given in steps if name == "linear"), None)
     if not isinstance(first, torch.Tensor) or first.ndim != 2:
         raise InputError("Cannot verify a module that has no Linear layer.")
@@ -71,7 +75,8 @@ def from_torch(module: nn.Module) -> Model:
     squashed = False
     for place, (name, given) in enumerate(steps):
         outputs = len(layers[-1].bias) if layers else width
-        if _changes_nothing(name, given, outputs, last=place == len(steps) - 1):
+        later = [step for step, _ in steps[place + 1 :]]
+        if _changes_nothing(name, given, outputs, later):
             continue
         if squashed:
             raise _refusal(name, "it follows the Softmax")
@@ -106,27 +111,57 @@ def from_torch(module: nn.Module) -> Model:
 
 
 def run_module(module: nn.Module, model: Model, X: np.ndarray) -> np.ndarray:
-    """The class index that ``module`` itself gives each row."""
+    """The class index that ``module`` itself gives each row; -1 where its trace differs at all.
+
+    The two call the same kernels, so they differ only if the module does more than the trace shows.
+    """
+    traced = fx.GraphModule(*_graph(module))
     device = next(module.parameters(), torch.empty(0)).device
     found = []
     for block in np.array_split(X, 1 + len(X) * max(model.hidden, default=1) // 2**22):
         with torch.no_grad():
-            scores = module(torch.tensor(block, device=device)).reshape(len(block), -1).cpu()
-        if scores.shape[1] == 1:
-            found.append((scores[:, 0] > (0.5 if model.squashed else 0)).numpy())
+            scores, expected = (
+                run(torch.tensor(block, device=device)).reshape(len(block), -1).cpu()
+                for run in (module, traced)
+            )
+        if not scores.is_floating_point():
+            index = scores[:, 0]
+        elif scores.shape[1] == 1:
+            index = (scores[:, 0] > (0.5 if model.squashed else 0)).long()
         else:
-            found.append(scores.argmax(dim=1).numpy())
+            index = scores.argmax(dim=1)
+        same = scores.shape == expected.shape and (scores == expected).all(dim=1).numpy()
+        found.append(np.where(same, index.numpy(), -1))
     return np.concatenate(found).astype(np.int64)
+
+
+def _graph(module: nn.Module) -> tuple[nn.Module, fx.Graph]:
+    root = nn.Sequential(module)
+    try:
+        return root, _Tracer().trace(root)
+    except Exception as error:  # A user's forward() may raise anything.
+        raise InputError(f"Cannot verify a module that torch.fx cannot trace: {error}") from error
+
+
+def _join_products(steps: Iterator[Step]) -> list[Step]:
+    """``x @ weight + bias`` as one linear step."""
+    joined: list[Step] = []
+    for name, given in steps:
+        if name == "matmul" and _array(given["other"]).ndim == 2:
+            joined.append(("linear", {"weight": given["other"].T, "bias": None}))
+        elif (
+            name == "add" and joined and joined[-1][0] == "linear" and joined[-1][1]["bias"] is None
+        ):
+            joined[-1][1]["bias"] = given["other"]
+        else:
+            joined.append((name, given))
+    return joined
 
 
 def _trace(module: nn.Module) -> Iterator[Step]:
     """The steps from input to output. Each must take the result of the one before."""
     _refuse_hidden_behaviour(module)
-    root = nn.Sequential(module)
-    try:
-        graph = _Tracer().trace(root)
-    except Exception as error:  # A user's forward() may raise anything.
-        raise InputError(f"Cannot verify a module that torch.fx cannot trace: {error}") from error
+    root, graph = _graph(module)
     current, *nodes = graph.nodes
     known: dict[fx.Node, Any] = {}
     for node in nodes:
@@ -177,16 +212,22 @@ def _bind(title: str, defaults: dict[str, Any], values: Any, named: Any) -> dict
     return defaults | dict(zip(defaults, values, strict=False)) | named
 
 
-def _changes_nothing(name: str, given: dict[str, Any], width: int, last: bool) -> bool:
+def _changes_nothing(name: str, given: dict[str, Any], width: int, later: list[str]) -> bool:
+    # One logit may lose its axis, if all that follows works on each number alone.
+    lone = width == 1 and later in ([], ["sigmoid"])
     match name:
         case "dropout" if given["training"] and given["p"] > 0:
             raise _refusal("Dropout", "the module is in training mode. Call its eval() first")
         case "flatten":
-            return given["start_dim"] == 1 and given["end_dim"] == -1
+            return given["start_dim"] in ((0, 1) if lone else (1,)) and given["end_dim"] == -1
+        case "reshape" if given["columns"] is None:
+            return lone and given["rows"] in (-1, _BATCH)
         case "reshape":
             return tuple(given.values()) in ((-1, width), (_BATCH, width), (_BATCH, -1))
         case "squeeze":
-            return last and given["dim"] in (1, -1)
+            return (lone or not later) and given["dim"] in (1, -1)
+        case "argmax":
+            return not later and width > 1 and given["dim"] in (1, -1)
     return name in ("identity", "dropout")
 
 
@@ -201,9 +242,9 @@ def _activation(name: str, given: dict[str, Any], dtype: np.dtype) -> Nonlineari
             return given["activation"]
         case "softplus":
             # Above the threshold torch returns x, which must be within rounding of softplus.
-            least = 20 if dtype == np.float32 else 36
-            if given["beta"] != 1 or not least <= given["threshold"] <= 80:
-                raise _refusal(name, f"it needs beta 1 and a threshold from {least} to 80")
+            least, most = softplus_thresholds(dtype)
+            if given["beta"] != 1 or not least <= given["threshold"] <= most:
+                raise _refusal(name, f"it needs beta 1 and a threshold from {least} to {most}")
             return Nonlinearity(name)
     raise _refusal(name, "the proof does not cover it in this place")
 

@@ -43,6 +43,11 @@ def activation_error(
     return SMOOTH_ERROR * unit * np.maximum(np.abs(results), max(1.0, activation.alpha or 0))
 
 
+def softplus_thresholds(dtype: np.dtype) -> tuple[int, int]:
+    """The range of thresholds over which torch may return x for softplus(x), within rounding."""
+    return 20 if dtype == np.float32 else 36, 80
+
+
 def steepest_slope(activation: Nonlinearity | None) -> float:
     """The activation's Lipschitz constant."""
     if activation is None:

@@ -1,6 +1,8 @@
 """Networks that others made: torch modules, and torch's and skl2onnx's exports."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import torch
 from skl2onnx import to_onnx
@@ -46,6 +48,10 @@ MODULES = {
     "one logit": lambda: dense(nn.ReLU(), outputs=1),
     "one sigmoid": lambda: dense(nn.ReLU(), outputs=1, head=[nn.Sigmoid()]),
     "no bias": lambda: nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Linear(4, 3, bias=False)),
+    "one squeezed": lambda: Written(lambda m, x: m.second(x).squeeze(1), 1),
+    "one in a view": lambda: Written(lambda m, x: m.second(x).view(-1), 1),
+    "one squeezed sigmoid": lambda: Written(lambda m, x: m.second(x).squeeze().sigmoid(), 1),
+    "product": lambda: Written(lambda m, x: m.second((x @ m.first.weight + m.first.bias).tanh())),
     "written": lambda: Written(
         lambda m, x: m.second(functional.leaky_relu(m.first((x.view(-1, 4) - 3.0) * 0.7), 0.2))
     ),
@@ -56,7 +62,7 @@ def own_answers(name, X):
     """A module, and its own classes for the rows, with those of rows 3 and 77 changed."""
     torch.manual_seed(1)
     module = MODULES[name]().eval()
-    scores = module(torch.tensor(X)).detach().numpy()
+    scores = module(torch.tensor(X)).detach().numpy().reshape(len(X), -1)
     if scores.shape[1] == 1:
         y = (scores[:, 0] > (0.5 if "sigmoid" in name else 0)).astype(int)
     else:
@@ -76,6 +82,53 @@ def test_a_torch_classifier_is_proved_on_its_own_answers(name, way, iris, tmp_pa
         network = tmp_path / "m.onnx"
     assert constructor.verify(network, X, y)
     assert constructor.verify(network, X, changed).failed_rows == (3, 77)
+
+
+def test_a_module_may_end_in_argmax(iris):
+    module = Written(lambda m, x: m.second(x - 4.0).argmax(dim=1))
+    y = module(torch.tensor(iris[0])).numpy()
+    assert constructor.verify(module, iris[0], y)
+    assert len(constructor.verify(module, iris[0], (y + 1) % 3).failed_rows) == 150
+
+
+def test_torchs_default_export_of_softplus_has_a_threshold(edit, iris, tmp_path):
+    X, path = iris[0], tmp_path / "m.onnx"
+    module, y, changed = own_answers("deep", X)
+    torch.onnx.export(module, (torch.tensor(X[:1]),), path, verbose=False, external_data=False)
+    assert constructor.verify(path, X, changed).failed_rows == (3, 77)
+    for place, source in ((1, 2), (2, 1)):
+        other = edit(path.read_bytes())
+        where = next(node for node in other.graph.node if node.op_type == "Where")
+        where.input[place] = where.input[source]
+        with pytest.raises(InputError, match="not the threshold of a Softplus"):
+            constructor.verify(other.save(), X, y)
+    low = edit(path.read_bytes())
+    greater = next(node for node in low.graph.node if node.op_type == "Greater")
+    low.change(greater.input[1], lambda threshold: threshold / 10)
+    with pytest.raises(InputError, match="threshold from 20"):
+        constructor.verify(low.save(), X, y)
+
+
+def test_rows_may_be_flattened_by_their_own_number(iris, tmp_path):
+    X, path = iris[0], tmp_path / "m.onnx"
+    module = Written(lambda m, x: m.second(x.view(x.size(0), -1)))
+    images = torch.tensor(X).reshape(-1, 2, 2)
+    any_batch = {"input_names": ["x"], "dynamic_axes": {"x": {0: "N"}}}
+    torch.onnx.export(module, (images,), path, dynamo=False, **any_batch)
+    assert constructor.verify(path, X, module(images).argmax(dim=1))
+
+
+def test_a_reshape_that_parts_the_two_probabilities_is_refused(edit, iris):
+    X, y = iris[0], iris[1] > 0
+    fitted = MLPClassifier((4,), solver="lbfgs", random_state=0).fit(X, y.astype(int))
+    changed = edit(to_onnx(fitted, X[:1], options={"zipmap": False}).SerializeToString())
+    assert constructor.verify(changed.save(), X, fitted.predict(X))
+    arg_max = next(node for node in changed.graph.node if node.op_type == "ArgMax")
+    changed.insert(arg_max.output[0], "Reshape", np.array([-1, 1]))
+    onnx.checker.check_model(changed.proto)
+    assert not onnxruntime.InferenceSession(changed.save()).run(None, {"X": X})[0].any()
+    with pytest.raises(InputError, match="Reshape"):
+        constructor.verify(changed.path, X, fitted.predict(X))
 
 
 def test_torchs_default_export_with_images_and_its_file_of_weights(run, tmp_path):
@@ -179,6 +232,8 @@ REFUSED = {
     "ParametrizedLinear": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)),
     "add": lambda: Written(lambda m, x: m.second(x + m.first(x))),
     "one chain": lambda: Written(changed_in_place),
+    "argmax": lambda: Written(lambda m, x: m.second(x).argmax(dim=0)),
+    "reshape": lambda: Written(lambda m, x: m.second(x).view(-1)),
     "cannot trace": lambda: Written(lambda m, x: m.second(x) if x.sum() > 0 else x),
     "Give a Network": lambda: {"weights": 1},
 }
@@ -195,3 +250,16 @@ def test_a_module_that_runs_otherwise_than_it_traces_is_refused(iris):
     y = module.second(torch.tensor(iris[0])).argmax(dim=1)
     with pytest.raises(InputError, match="what its trace says"):
         constructor.verify(module, iris[0], y)
+
+
+def in_bfloat16(m, x):
+    with torch.autocast("cpu"):
+        return m.second(x)
+
+
+@pytest.mark.parametrize("body", [in_bfloat16, lambda m, x: m.second(x - torch.randn(4) / 100)])
+def test_what_a_trace_misses_is_refused_even_where_the_labels_agree(body, iris):
+    module = Written(body)
+    module.second.bias.data[0] = 50
+    with pytest.raises(InputError, match="what its trace says"):
+        constructor.verify(module, iris[0], 0 * iris[1])
