@@ -10,6 +10,7 @@ import numpy as np
 
 from constructor.data.dataset import Column, Dataset, Label, Schema
 from constructor.data.load import arrays_for_model
+from constructor.data.numbers import BOOLEANS
 from constructor.data.table import made_up_names
 from constructor.errors import InputError
 from constructor.export.metadata import margin_units
@@ -97,9 +98,8 @@ def open_subject(network: Any, class_names: Sequence[Label] | None = None) -> Su
         reading = read_file(network)
         if (metadata := reading.metadata) is None:
             return _foreign(reading, class_names)
-        subject = Subject(
-            reading, metadata.schema, margin_units(metadata.options), metadata.certificate
-        )
+        schema = _by_its_tables(metadata.schema)
+        subject = Subject(reading, schema, margin_units(metadata.options), metadata.certificate)
     elif torch is not None and isinstance(network, torch.nn.Module):
         from constructor.export.torch_reader import from_torch, run_module
 
@@ -149,6 +149,15 @@ def verify_dataset(
         guarantee = _check_guarantee(subject, dataset, stated.guarantee, jobs)
         certificate = replace(certificate, guarantee=guarantee)
     return certificate
+
+
+def _by_its_tables(schema: Schema) -> Schema:
+    """Other programs code a boolean by its table, so one that was changed must be followed."""
+    columns = tuple(
+        replace(c, kind="category") if c.kind == "boolean" and c.categories != BOOLEANS else c
+        for c in schema.columns
+    )
+    return replace(schema, columns=columns)
 
 
 def _foreign(reading: Reading, class_names: Sequence[Label] | None) -> Subject:
@@ -226,6 +235,7 @@ def _summarise_radii(
 def _check_guarantee(
     subject: Subject, dataset: Dataset, stated: Guarantee, jobs: int | None
 ) -> Guarantee:
+    stated = _check_excuses(subject.model, dataset, stated)
     excused = dict(zip(stated.excused_rows, stated.excused_radii, strict=True))
     wanted = np.array([excused.get(row, stated.radius) for row in dataset.rows.tolist()], float)
     rows = np.flatnonzero(wanted > 0)
@@ -235,6 +245,28 @@ def _check_guarantee(
         X, y = dataset.X[short], dataset.y[short]
         short = short[certified_radii(subject.model, X, y, 2, stated.units, jobs) < wanted[short]]
     return replace(stated, short_rows=tuple(dataset.rows[short].tolist()))
+
+
+def _check_excuses(model: Model, dataset: Dataset, stated: Guarantee) -> Guarantee:
+    """``stated``, with only those rows excused that do lie too close to another class."""
+    from constructor.decomposition.margin import row_radii
+
+    if not stated.excused_rows:
+        return stated
+    points, scaling = model.encoding.apply(dataset.X), model.scaling
+    # The very points that the build measured, so that a distance at the limit falls the same way.
+    if scaling is not None and (stated.units == "scaled" or (scaling.factor == 1).all()):
+        with np.errstate(all="ignore"):
+            points = scaling.apply(points)
+    close: tuple[int, ...] = ()
+    if np.isfinite(points).all():
+        close = tuple(dataset.rows[row_radii(points, dataset.y, stated.radius)[1]].tolist())
+    if len(close) == len(stated.excused_rows):
+        # The same rows have other numbers in a file without those that the build left out.
+        return replace(stated, excused_rows=close)
+    radii = dict(zip(stated.excused_rows, stated.excused_radii, strict=True))
+    rows = tuple(row for row in close if row in radii)
+    return replace(stated, excused_rows=rows, excused_radii=tuple(radii[row] for row in rows))
 
 
 def _hold(

@@ -99,6 +99,8 @@ class Certificate:
             return f"proved on all {self.rows:,} rows, in real arithmetic and in {self.dtype}"
         if self.exact and self.floating:
             return "not proved: every row is right, but the stated margin is not certified"
+        if not self.failed_rows and not self.evaluated_only:
+            return "not proved: the model was changed after its proof"
         fault = "wrong" if self.evaluated_only else "failed"
         return f"{self.verdict}: {len(self.failed_rows):,} of {self.rows:,} rows {fault}"
 

@@ -251,3 +251,44 @@ def test_a_stated_margin_is_checked(run, edit):
     changed.metadata(lambda entry: entry["certificate"]["guarantee"].update(radius=1.01))
     overstated = constructor.verify(changed.save(), X, y)
     assert not overstated and overstated.guarantee.short_rows == (1, 2)
+
+
+def test_a_margin_cannot_be_overstated_by_excusing_rows_that_are_not_close(edit):
+    X, y = [[0], [1], [3], [4]], [0, 0, 1, 1]
+    changed = edit(constructor.build(X, y, margin=0.8).to_onnx())
+    excuses = {"radius": 1.2, "excused_rows": [0, 1, 2, 3], "excused_radii": [0, 0, 0, 0]}
+    changed.metadata(lambda entry: entry["certificate"]["guarantee"].update(excuses))
+    assert constructor.verify(changed.save(), X, y).guarantee.excused_rows == (1, 2)
+    changed.change("bias1", lambda bias: bias - 0.1 * np.abs(bias))
+    changed.metadata(lambda entry: entry["certificate"]["guarantee"].update(radius=0.9))
+    found = constructor.verify(changed.save(), X, y)
+    assert found.exact and found.guarantee.short_rows and not found
+
+
+def test_excused_rows_are_found_again_without_the_rows_that_were_left_out():
+    X, y = [[-9], [-8], [0], [3], [3.5], [7]], ["c", "c", "a", "a", "b", "b"]
+    network = constructor.build(X, y, margin=1, classes=["a", "b"])
+    assert network.certificate.guarantee.excused_rows == (3, 4)
+    found = constructor.verify(network, X[2:], y[2:])
+    assert found and found.guarantee.excused_rows == (1, 2)
+
+
+def test_a_changed_table_of_categories_voids_the_stored_certificate(
+    edit, mixed_network, mixed_table
+):
+    changed = edit(mixed_network.to_onnx())
+    assert constructor.load(changed.save()).certificate
+    changed.metadata(lambda entry: entry["columns"][2]["categories"].reverse())
+    assert not constructor.verify(changed.save(), *mixed_table)
+    stored = constructor.load(changed.path).certificate
+    assert not stored and "changed after its proof" in str(stored)
+
+
+def test_a_changed_table_of_a_boolean_fails_the_rows_that_it_spoils(
+    edit, mixed_network, mixed_table
+):
+    frame, y = mixed_table
+    changed = edit(mixed_network.to_onnx())
+    changed.metadata(lambda entry: entry["columns"][3]["categories"].reverse())
+    wrong = np.flatnonzero(mixed_network.predict(frame.assign(fragile=~frame["fragile"])) != y)
+    assert len(wrong) and constructor.verify(changed.save(), frame, y).failed_rows == tuple(wrong)
