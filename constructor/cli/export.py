@@ -78,8 +78,7 @@ def export(
         raise InputError("--radius and --units belong to --to vnnlib.")
     if norm != "inf":
         raise InputError("VNN-LIB describes boxes, so it cannot express --norm 2. Use --norm inf.")
-    if any(source and output.resolve() == Path(source).resolve() for source in (model, data)):
-        raise InputError(f"The output would replace {output}, which is an input. Choose another.")
+    _spare_inputs([output], model, data)
     with progress(quiet):
         subject = open_subject(model, split_names(class_names))
         if subject.reading.fault or (subject.reading.metadata and subject.reading.others):
@@ -95,6 +94,7 @@ def export(
             dataset = _load(subject, data, reading, labelled=True)
             chosen = _choose(dataset, rows or "all")[: None if rows else _PROPERTIES]
             files, summary = _vnnlib(subject, dataset, chosen, radius or 0.0, units, output)
+            _spare_inputs(list(files), model, data)
             output.mkdir(parents=True, exist_ok=True)
         for path, content in files.items():
             write_atomically(path, content)
@@ -102,6 +102,13 @@ def export(
         print_json({"to": to, "files": [str(path) for path in files]})
     else:
         say(summary)
+
+
+def _spare_inputs(outputs: list[Path], model: Path, data: str | None) -> None:
+    inputs = {Path(source).resolve() for source in (model, data) if source}
+    for path in outputs:
+        if path.resolve() in inputs:
+            raise InputError(f"The output would replace {path}, which is an input. Choose another.")
 
 
 def _load(subject: "Subject", data: str, reading: ReadingOptions, labelled: bool) -> "Dataset":

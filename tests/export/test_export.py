@@ -137,3 +137,11 @@ def test_marabou_confirms_the_radius_and_breaks_a_larger_one(run, iris, tmp_path
         found = np.array([[values[column] for column in range(4)]])
         assert verdict == "sat" and radius < np.abs(found - X[row]).max() < past + 1e-6
         assert network.radius(found, network.predict(X[[row]]))[0] < 1e-4
+
+
+def test_the_verifiers_graph_never_replaces_the_model(run, iris_bytes, tmp_path):
+    model = tmp_path / "network.onnx"
+    model.write_bytes(iris_bytes)
+    outcome = run("export", model, "iris", "--to", "vnnlib", "-o", tmp_path)
+    assert outcome.code == 2 and "which is an input" in outcome.err
+    assert model.read_bytes() == iris_bytes and not (tmp_path / "instances.csv").exists()
