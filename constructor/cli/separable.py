@@ -165,17 +165,20 @@ def _check(path: Path, dataset: "Dataset", as_json: bool) -> None:
         faults = check_evidence(evidence, features, labels, dataset.rows)
         decided = sum(pair["verdict"] != "undecided" for pair in evidence["pairs"])
         dropped = len(evidence["dropped_rows"])
+        unnamed = sum(label not in evidence["classes"] for label in labels)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{path} is not evidence about {dataset.source}: {reason}.") from error
     if as_json:
-        print_json({"holds": not faults, "faults": faults})
+        print_json({"holds": not faults, "faults": faults, "unchecked_rows": unnamed})
     elif faults:
         say("\n".join(["The evidence does not hold.", *faults]))
     else:
         without = f", without the {counted(dropped, 'row')} that it dropped" if dropped else ""
         say(f"The evidence holds, exactly, for {counted(decided, 'pair')}{without}.")
+        if unnamed:
+            say(f"It says nothing of {counted(unnamed, 'row')} of classes that it does not name.")
     if faults:
         raise typer.Exit(1)

@@ -188,3 +188,10 @@ def test_mnist_pairs_agree_with_the_known_distances(run, shared_data, tmp_path):
     for pair in result.json["pairs"]:
         assert pair["distance"] == pytest.approx(known[tuple(pair["classes"])], rel=3e-3)
     assert run("separable", images, "--classes", "0,7,9", "--check", saved).code == 0
+
+
+def test_a_check_says_which_rows_the_evidence_leaves_out(run, tmp_path):
+    saved = tmp_path / "e.json"
+    run("separable", "iris", "--classes", "setosa,versicolor", "--one-vs-rest", "-o", saved)
+    assert "nothing of 50 rows" in run("separable", "iris", "--check", saved).out
+    assert run("separable", "iris", "--check", saved, "--json").json["unchecked_rows"] == 50
