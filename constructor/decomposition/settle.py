@@ -43,18 +43,27 @@ def settle(workers: Workers[Space], y: np.ndarray, found: Cover, solver: str) ->
         held[np.ix_(bounds[-1], inside)] = True
 
     used = np.flatnonzero(shut.any(axis=1))
-    duties = [
-        _Duty(found.planes[face], np.flatnonzero(held[face]), np.flatnonzero(shut[face]), solver)
-        for face in used
-    ]
+    duties, owed = [], space.radii - space.slack
+    for face in used:
+        inside, outside = np.flatnonzero(held[face]), np.flatnonzero(shut[face])
+        if not _solves_again(space, solver):
+            # Only the closest row on each side is needed, to measure the gap.
+            inside = inside[[(distances[face, inside] + owed[inside]).argmax()]]
+            outside = outside[[(distances[face, outside] - owed[outside]).argmin()]]
+        duties.append(_Duty(found.planes[face], inside, outside, solver))
     settled = np.array(list(workers.run(_settle_face, duties)))
     return replace(found, planes=settled, bounds=[np.searchsorted(used, b) for b in bounds])
+
+
+def _solves_again(space: Space, solver: str) -> bool:
+    """With many features, a soft plane does better on unseen rows than the widest one."""
+    return solver != "auto" or space.width < NARROW
 
 
 def _settle_face(space: Space, duty: _Duty) -> np.ndarray:
     """The face with its gap from u = 0 to u = 1."""
     plane = duty.plane
-    if duty.solver != "auto" or space.width < NARROW:
+    if _solves_again(space, duty.solver):
         solved = separate_rows(space.points, duty.inside, duty.outside, duty.solver, tolerance=0.05)
         widest = centred(space, duty.inside, duty.outside, solved)
         plane = plane if widest is None else widest

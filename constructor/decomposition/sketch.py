@@ -15,7 +15,7 @@ _NARROW_TERMS = (12.0, 0.3)
 _WIDE_TERMS = (5.0, 0.2)
 _NUDGE_WIDTHS = range(256, 4097)
 _STAGES = 3
-_FAR = 2.0  # A row that clears its margin by this much has no say in a few warm steps.
+_FAR = 1.0  # A row that clears its margin by this much has no say in a few warm steps.
 
 
 @dataclass(eq=False)

@@ -99,9 +99,14 @@ def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Gene
     # A power of two divides exactly. The floor keeps the squares of outliers finite.
     unit = float(np.exp2(np.round(np.log2(max(spread, size * 2.0**-40, np.finfo(dtype).tiny)))))
     unit = min(unit, float(np.finfo(dtype).max) / 4)
-    points = np.divide(rows, dtype.type(unit), order="C")
-    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
-    points -= centre / dtype.type(unit)
+    if width > _WIDE and 2**-8 <= unit <= 2**8 and np.abs(centre).mean() <= 2 * spread:
+        # Such rows, as of images, are fine as they are, and a copy would be large.
+        centre, unit, points = np.zeros_like(centre), 1.0, np.ascontiguousarray(rows)
+        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    else:
+        points = np.divide(rows, dtype.type(unit), order="C")
+        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+        points -= centre / dtype.type(unit)
 
     # Both the search's sums, about the centre, and the network's, about 0, have to be safe.
     lengths += np.linalg.norm(centre / unit) + np.median(lengths[:512])

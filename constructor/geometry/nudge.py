@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, cholesky
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg import cho_factor, cho_solve, cholesky, get_lapack_funcs
 
 from constructor.geometry.soft import scores
 from constructor.parallel import checkpoint
@@ -27,11 +26,12 @@ def whitening(sample: np.ndarray) -> Whitening:
     """The whitening of the rows ``sample``."""
     centre = sample.mean(axis=0)
     centred = sample - centre
-    covariance = (centred.T @ centred).astype(float) / len(sample)
+    covariance = centred.T @ centred / len(sample)
     floor = _SHRINKAGE * max(covariance.diagonal().mean(), 1e-24)
+    floor += 1e-5 * covariance.trace()  # Keeps it positive definite in spite of rounding.
     covariance[np.diag_indices_from(covariance)] += floor
-    inverse, _ = dtrtri(cholesky(covariance, check_finite=False))
-    return Whitening(centre, inverse.astype(sample.dtype))
+    factor = cholesky(covariance.T, overwrite_a=True, check_finite=False)
+    return Whitening(centre, get_lapack_funcs("trtri", (factor,))(factor, overwrite_c=True)[0])
 
 
 def nudge(

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 # More rows than this for each unknown add next to nothing to a Newton step's curvature.
-_ROWS_PER_UNKNOWN = 24
+_ROWS_PER_UNKNOWN = 12
 
 
 class Softness(NamedTuple):
