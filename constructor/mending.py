@@ -95,7 +95,7 @@ def _models(problem: Problem, activation: Activation, plan: Plan) -> Iterator[Mo
             f"The network needs {sum(plan.hidden):,} hidden nodes, which is over the limit of "
             f"{limit:,}. Raise --max-nodes to build it anyway."
         )
-    for cancel, steepness in _scalings(activation):
+    for cancel, steepness in _scalings(activation, bool(problem.options.margin)):
         if cancel == "nodes" and 2 * sum(plan.hidden) > limit:
             return
         layers = plan.layers(activation, points.dtype, points, steepness=steepness, cancel=cancel)
@@ -109,13 +109,13 @@ def _models(problem: Problem, activation: Activation, plan: Plan) -> Iterator[Mo
         yield model
 
 
-def _scalings(activation: Activation) -> list[tuple[Cancel, float]]:
+def _scalings(activation: Activation, margin: bool) -> list[tuple[Cancel, float]]:
     if _has_given_slope(activation):
         # Steeper faces magnify a leak, and the rounding in cancelling it, so here go gentler.
         ways: tuple[Cancel, ...] = ("none", "groups", "nodes")
         return [(cancel, steepness) for cancel in ways for steepness in (1.0, _GENTLER)]
-    if activation.nonlinearity.function is not None:
-        # A user's function may overflow far out, where steep faces take it.
+    if margin or activation.nonlinearity.function is not None:
+        # Steep faces loosen the bounds on a ball, and take a user's function to where it overflows.
         return [("none", 1.0), ("none", _STEEPER), ("none", _GENTLER)]
     return [("none", 1.0), ("none", _STEEPER)]
 

@@ -83,7 +83,9 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
         except MemoryError:
             note("Error: There is not enough memory for this. Try fewer rows or columns.")
             raise typer.Exit(NOT_PROVED) from None
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemError) as error:
+            if not _is_interrupt(error):
+                raise
             note("Interrupted.")
             raise typer.Exit(INTERRUPTED) from None
         except BrokenPipeError:
@@ -96,6 +98,13 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
             raise typer.Exit(BAD_INPUT) from None
 
     return run
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C that arrives as a compiled loop returns comes out wrapped in a SystemError."""
+    while isinstance(error, SystemError):
+        error = error.__cause__ or error.__context__
+    return isinstance(error, KeyboardInterrupt)
 
 
 def _discard_output() -> None:

@@ -122,7 +122,7 @@ def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1
         if regions > 1 and found.rest is not None:
             found, touched = _with_last_cell(found, touched)
         if rounds:
-            votes = list_votes(found.owners, touched, found.homes, search.n_classes)
+            votes = list_votes(found.owners, touched, found.homes, search.n_classes, space.owed)
         else:
             votes = ordered_votes(found.owners, touched, len(y), search.n_classes)
         if not rounds or votes.sum(axis=0).max() <= _MOST_VOTES / np.sqrt(regions):

@@ -61,7 +61,9 @@ class Space:
     def reach(self, rows: np.ndarray, plane: np.ndarray, side: int) -> np.ndarray:
         """The highest (``side`` 1) or lowest (-1) score in the ball round each of ``rows``."""
         length = side * float(np.sqrt(plane[:-1] @ plane[:-1]))
-        return scores(self.points, rows, plane) + length * self.radii[rows]
+        # A plane that is all but level has scores that differ by the rounding of its offset alone.
+        blur = side * 4 * float(np.spacing(self.points.dtype.type(abs(plane[-1]))))
+        return scores(self.points, rows, plane) + (length * self.radii[rows] + blur)
 
     def reaches(self, rows: np.ndarray, planes: np.ndarray, side: int) -> np.ndarray:
         """`reach` for several planes, with shape (planes, rows)."""
@@ -111,7 +113,10 @@ def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Gene
     # Both the search's sums, about the centre, and the network's, about 0, have to be safe.
     lengths += np.linalg.norm(centre / unit) + np.median(lengths[:512])
     slack = lengths * dtype.type((width + 4) * np.finfo(dtype).eps * (0.25 if width > _WIDE else 1))
-    radii = slack.copy() if margins is None else slack + (margins / unit).astype(dtype)
+    owed = np.zeros_like(slack) if margins is None else (margins / unit).astype(dtype)
+    # A gap that is thin beside the margin makes a face so steep that bounds on a ball get loose.
+    slack += owed / 64
+    radii = slack + owed
     axes = leading_axes(points, _LEADING, rng) if width > _WIDE else None
     outline = points if axes is None else points @ axes
     return Space(

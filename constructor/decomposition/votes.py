@@ -21,19 +21,23 @@ def touched_rows(space: Space, found: Cover) -> list[np.ndarray]:
 
 
 def list_votes(
-    owners: np.ndarray, touched: list[np.ndarray], homes: np.ndarray, n_classes: int
+    owners: np.ndarray, touched: list[np.ndarray], homes: np.ndarray, n_classes: int, owed: bool
 ) -> np.ndarray:
     """Each cell votes for its class alone, by more than any rival gets on one of its rows.
 
     The weights are measured on the rows, from the last cell back, since the worst case doubles
-    with every cell.
+    with every cell. Where a margin is ``owed`` they get a share to spare, for the bounds on a ball
+    overstate a later cell a little.
     """
     classes, column = np.unique(owners, return_inverse=True)
     later = np.zeros((len(homes), len(classes)), np.float32)
     votes = np.zeros((len(owners), n_classes))
+    spare = 1.125 if owed else 1.0
     for cell in reversed(range(len(owners))):
         rivals = np.delete(later[homes == cell], column[cell], axis=1)
-        votes[cell, owners[cell]] = weight = min(1.0 + float(rivals.max(initial=0.0)), 2.0**24)
+        votes[cell, owners[cell]] = weight = min(
+            1.0 + np.ceil(spare * float(rivals.max(initial=0.0))), 2.0**24
+        )
         later[touched[cell], column[cell]] += weight
     return votes
 

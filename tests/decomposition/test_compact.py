@@ -80,6 +80,16 @@ def test_every_ball_gets_its_class(seed, width, classes, levels, margin, default
         assert cells.default == default and default not in cells.owners
 
 
+def test_a_level_plane_is_not_taken_for_a_face():
+    # The pulls on one soft plane cancel here, and leave it with a normal of about 1e-17.
+    across = [0, 1, 2, 3, 3, 3, 3, 3, 4, 4, 4, 5, 5, 8, 9, 10, 10, 11, 11]
+    up = [2, 0, 7, 1, 5, 9, 10, 11, 2, 8, 10, 6, 9, 0, 0, 0, 7, 1, 10]
+    y = np.array([0, 1, 0, 1, 0, 2, 2, 2, 2, 1, 1, 0, 0, 2, 1, 2, 2, 0, 0])
+    X = 1000.0 * np.column_stack([across, up])
+    radii, _ = row_radii(X, y, 3000)
+    assert least_leads(compact_cells(X, y, 3, radii=radii), X, y, radii).min() >= 0.5
+
+
 @pytest.mark.parametrize("solver", ["auto", "svm", "lp"])
 def test_a_separable_pair_gets_one_plane_and_xor_gets_two(solver):
     X = np.random.default_rng(0).standard_normal((300, 6))

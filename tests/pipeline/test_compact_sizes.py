@@ -50,3 +50,13 @@ def test_real_data_stays_small(shared_data, file, most_nodes):
     network = constructor.build(data.X, data.y)
     assert network.certificate.proved and network.certificate.rows == len(data.y)
     assert sum(network.hidden) <= most_nodes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_margin_close_to_the_limit_survives_the_large_votes_of_a_long_list(seed):
+    rng = np.random.default_rng(seed)
+    X = np.unique(rng.integers(0, 2, (120, 12)), axis=0)
+    y = rng.integers(0, 2, len(X))
+    network = constructor.build(X, y, margin=0.45)
+    assert network.certificate.guarantee.excused_rows == ()
+    assert network.radius(X, y).min() >= 0.45
