@@ -19,6 +19,7 @@ from constructor.progress import listening, report
 # A class's votes multiply the error of a sigmoid, 16 units of 2^-24, and have to leave a lead.
 _MOST_VOTES = 2**15
 _HEAVY = 2**20  # Below this many numbers in the rows, threads cost more than they save.
+_HEAVY_BOX = 2**17  # The same for one box: small ones spend their time waiting for the GIL.
 _PILOT = 4  # The boxes that are solved before the size of the whole is foretold.
 
 
@@ -81,7 +82,8 @@ def _solve_regions(
     pieces, sizes = [], []
     tasks = [(region, len(regions)) for region in regions]
     report("Growing cells, box by box", 0, len(regions))
-    for piece in Workers(search, jobs).run(_solve_region, tasks):
+    light = search.points.size < _HEAVY_BOX * len(regions)
+    for piece in Workers(search, jobs, light).run(_solve_region, tasks):
         pieces.append(piece)
         sizes.append(len(piece.offsets) + len(piece.bounds))
         report("Growing cells, box by box", len(pieces), len(regions))
@@ -92,10 +94,10 @@ def _solve_regions(
 
 
 def _least_total(sizes: np.ndarray, regions: int) -> float:
-    """The nodes so far, and for each box to come their mean less four standard errors."""
+    """The nodes so far, and for each box to come their mean less three standard errors."""
     if len(sizes) < _PILOT:
         return float(sizes.sum())
-    doubt = 4 * max(sizes.std(ddof=1), sizes.mean() / 16) / np.sqrt(len(sizes))
+    doubt = 3 * max(sizes.std(ddof=1), sizes.mean() / 16) / np.sqrt(len(sizes))
     return float(sizes.sum() + max(sizes.mean() - doubt, 0) * (regions - len(sizes)))
 
 
