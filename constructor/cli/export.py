@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from constructor.cli.data_options import FOR_A_MODEL, ReadingOptions, reads_data
-from constructor.cli.output import Json, Quiet, counted, print_json, progress, say
+from constructor.cli.output import Json, Quiet, counted, note, print_json, progress, say
 from constructor.cli.verify import ClassNames, ModelPath, Units, split_names
 from constructor.errors import InputError
 from constructor.files import write_atomically
@@ -79,6 +79,7 @@ def export(
     if norm != "inf":
         raise InputError("VNN-LIB describes boxes, so it cannot express --norm 2. Use --norm inf.")
     _spare_inputs([output], model, data)
+    dataset = None
     with progress(quiet):
         subject = open_subject(model, split_names(class_names))
         if subject.reading.fault or (subject.reading.metadata and subject.reading.others):
@@ -98,6 +99,8 @@ def export(
             output.mkdir(parents=True, exist_ok=True)
         for path, content in files.items():
             write_atomically(path, content)
+    if dataset is not None and not quiet:
+        note("\n".join(dataset.notes))
     if as_json:
         print_json({"to": to, "files": [str(path) for path in files]})
     else:

@@ -9,6 +9,7 @@ import typer
 from constructor.cli.build_options import Jobs
 from constructor.cli.data_options import FOR_A_MODEL, Data, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, counted, note, print_json, progress, say
+from constructor.data.wording import rounded_down
 from constructor.errors import InputError
 
 if TYPE_CHECKING:
@@ -112,7 +113,9 @@ def _summary(certificate: "Certificate", dataset: "Dataset") -> list[str]:
     if undecided := len(c.failed_rows) - len(c.wrong_rows):
         lines.append(f"  Tied, or not safe from rounding: {counted(undecided, 'row')}")
     if c.floating and c.margin is not None:
-        lines.append(f"  Smallest margin: the right logit leads by at least {_under(c.margin)}")
+        lines.append(
+            f"  Smallest margin: the right logit leads by at least {rounded_down(c.margin)}"
+        )
     if c.guarantee is not None:
         lines.append(_guarantee(c.guarantee, dataset))
     lines += _radii(c.radii, c.rows, dataset)
@@ -135,7 +138,7 @@ def _radii(radii: "Radii | None", rows: int, dataset: "Dataset") -> list[str]:
         return ["No radius: these rows hold no number that could move."]
     kind = f"{_NORMS[radii.norm]}, in {_UNITS[radii.units]}"
     lines = [
-        f"Certified radius ({kind}): least {_under(radii.least)}, median {_under(radii.median)}."
+        f"Certified radius ({kind}): least {rounded_down(radii.least)}, median {rounded_down(radii.median)}."
     ]
     if any(column.categories or column.missing for column in dataset.schema.columns):
         lines.append("  Only numbers and dates that are present in a row move.")
@@ -153,13 +156,6 @@ def _radii(radii: "Radii | None", rows: int, dataset: "Dataset") -> list[str]:
 
 def _verdict(holds: bool) -> str:
     return "proved" if holds else "not proved"
-
-
-def _under(bound: float) -> str:
-    """A lower bound to four digits, never rounded up."""
-    from decimal import ROUND_FLOOR, Context
-
-    return f"{float(Context(prec=4, rounding=ROUND_FLOOR).create_decimal(repr(bound))):g}"
 
 
 def _where(dataset: "Dataset", rows: tuple[int, ...]) -> str:

@@ -130,3 +130,13 @@ def test_the_demo_runs_once_installed_outside_the_checkout(source, tmp_path):
     variables = {**os.environ, "NUMBA_DISABLE_JIT": str(int(source == "git"))}
     printed = check(scripts / "constructor", "demo", cwd=home, env=variables)
     assert "300 of 300 rows are right" in printed
+
+
+def test_ctrl_c_inside_a_compiled_loop_is_an_interrupt_too(run, monkeypatch, tmp_path):
+    def interrupted(*_, **__):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    monkeypatch.setattr("constructor.decomposition.compact.compact_cells", interrupted)
+    result = run("build", "iris", "-o", tmp_path / "m.onnx")
+    assert result.code == 130 and "Interrupted" in result.err
+    assert not list(tmp_path.iterdir())
