@@ -137,9 +137,8 @@ def _radii(radii: "Radii | None", rows: int, dataset: "Dataset") -> list[str]:
     if math.isinf(radii.least):
         return ["No radius: these rows hold no number that could move."]
     kind = f"{_NORMS[radii.norm]}, in {_UNITS[radii.units]}"
-    lines = [
-        f"Certified radius ({kind}): least {rounded_down(radii.least)}, median {rounded_down(radii.median)}."
-    ]
+    least, median = rounded_down(radii.least), rounded_down(radii.median)
+    lines = [f"Certified radius ({kind}): least {least}, median {median}."]
     if any(column.categories or column.missing for column in dataset.schema.columns):
         lines.append("  Only numbers and dates that are present in a row move.")
     if radii.asked is not None:

@@ -14,9 +14,9 @@ from constructor.geometry.soft import Softness
 from constructor.parallel import Workers, checkpoint
 
 _VERY_NARROW = 12
-_SCATTERED = 0.3
+_SCATTERED = 0.3  # A cell that holds a smaller share of its class is tried again from a core.
 _CENTRES = 32
-_BEYOND_THE_BALL = 1.4
+_BEYOND_THE_BALL = 1.4  # Reaches the corners of a square patch.
 _LEAST_BORROWED = 0.02  # The share of the rows outside that a borrowed face must shut out.
 _BORROWED_LOSS_WEIGHT = 20.0
 _BORROWING_WORK = 2**32  # Multiplications that the look through the faces in use may take.
@@ -101,9 +101,8 @@ def _borrow(
     loses, shuts = loses[fit], space.reaches(outside, planes[fit], -1) > 0
     borrowed = []
     while len(outside) and len(fit):
-        merit = shuts.sum(axis=1) / len(outside) - _BORROWED_LOSS_WEIGHT * loses.sum(axis=1) / len(
-            inside
-        )
+        gain, loss = shuts.sum(axis=1) / len(outside), loses.sum(axis=1) / len(inside)
+        merit = gain - _BORROWED_LOSS_WEIGHT * loss
         best = merit.argmax()
         if merit[best] <= _LEAST_BORROWED:
             break
