@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from constructor.decomposition.cells import Cells
 from constructor.network.activations import Activation, with_slope
 from constructor.network.delta import Scales, choose_scales, semi_positive_scales
-from constructor.network.layers import Dense
+from constructor.network.layers import Dense, Nonlinearity
 from constructor.network.leak import Cancel, cancel_leak, harmless_slope
 
 # The right logit leads by 1/2. Cells that are not quite on or off may cost this much of the lead,
@@ -59,11 +59,12 @@ def assemble_layers(
             first, second = cancel_leak(first, second, slope, cancel)
             second, output = cancel_leak(second, output, slope, cancel)
         f = activation.nonlinearity
-        return (
-            Dense(first.weight.astype(dtype, order="C"), first.bias.astype(dtype), f),
-            Dense(second.weight.astype(dtype, order="C"), second.bias.astype(dtype), f),
-            Dense(output.weight.astype(dtype, order="C"), output.bias.astype(dtype)),
-        )
+        return rounded(first, dtype, f), rounded(second, dtype, f), rounded(output, dtype, None)
+
+
+def rounded(layer: Dense, dtype: DTypeLike, f: Nonlinearity | None) -> Dense:
+    """The layer in the model's type, with the activation ``f``."""
+    return Dense(layer.weight.astype(dtype, order="C"), layer.bias.astype(dtype), f)
 
 
 def scaled_layers(cells: Cells, scales: Scales, floor: float) -> tuple[Dense, Dense, Dense]:

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from constructor.decomposition.accurate import LEAST_LEAD, Design, Readout
 from constructor.network.activations import Activation
-from constructor.network.assembly import assemble_layers
+from constructor.network.assembly import assemble_layers, rounded
 from constructor.network.layers import Dense, Nonlinearity
 from constructor.network.leak import Cancel, cancel_leak, harmless_slope
 
@@ -98,7 +98,7 @@ def readout_layers(
     if free_slope:
         f = replace(f, alpha=min(slopes))
     with np.errstate(over="ignore"):  # A weight that overflows is for the proof to refuse.
-        return _rounded(first, dtype, f), _rounded(second, dtype, f), _rounded(output, dtype, None)
+        return rounded(first, dtype, f), rounded(second, dtype, f), rounded(output, dtype, None)
 
 
 def _readout_branch(
@@ -137,7 +137,3 @@ def _readout_branch(
 
 def _stacked(upper: Dense, lower: Dense) -> Dense:
     return Dense(np.vstack([upper.weight, lower.weight]), np.append(upper.bias, lower.bias))
-
-
-def _rounded(layer: Dense, dtype: DTypeLike, f: Nonlinearity | None) -> Dense:
-    return Dense(layer.weight.astype(dtype, order="C"), layer.bias.astype(dtype), f)
