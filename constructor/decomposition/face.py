@@ -100,10 +100,6 @@ def centred(
     return plane if top < bottom else None
 
 
-class TooClose(NotProvedError):
-    """Two rows of different classes that the search's arithmetic cannot tell apart."""
-
-
 def _bisect(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
     """The last resort, which ends every search: the plane between two single rows."""
     row = inside[0]
@@ -116,5 +112,5 @@ def _bisect(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
         space.radii[pair] = owed + space.slack[pair]
     cut = place(space, inside, outside, between(space.points[row], space.points[rival]))
     if cut is None:
-        raise TooClose("Two rows of different classes are too close.", (row, rival))
+        raise NotProvedError("Two rows of different classes are too close.", (row, rival))
     return cut

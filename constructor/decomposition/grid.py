@@ -1,7 +1,6 @@
 """The paper's network: a face for every two parts of different classes (Theorem 9)."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from constructor.decomposition.cells import Cells
 from constructor.decomposition.ordered import ordered_cells
@@ -16,20 +15,18 @@ def grid_cells(
     solver: str = "auto",
     default: int | None = None,
     max_nodes: int | None = None,
-    dtype: DTypeLike | None = None,
     room: float = ROOM,
     jobs: int | None = None,
 ) -> Cells:
     """L1 * L2 faces and L1 cells for two classes, and Corollary 12's sums for more.
 
     Refuses before any plane is solved if that is over ``max_nodes``. Parts whose gap is too thin
-    for ``dtype`` are split, as in `separate_parts`, and the grid then grows with them.
+    for the points' type are split, as in `separate_parts`, and the grid then grows with them.
     """
     separation = separate_parts(
         points,
         parts,
         solver=solver,
-        dtype=dtype,
         room=room,
         admit=lambda counts: check_grid_size(counts, max_nodes, default),
         jobs=jobs,

@@ -44,16 +44,16 @@ def harden(
     space = workers.shared
     if space.axes is None:
         faces = _slide(space, inside, outside, sharpen(space, inside, outside, sketch.planes))
+    elif space.owed:
+        server = score_table(space.outline, outside, sketch.planes).argmax(axis=0)
+        groups = [(inside, outside[server == face]) for face in np.unique(server)]
+        planes = [plane for some in workers.run(_fence_off, groups) for plane in some]
+        faces = _as_they_are(space, inside, outside, needed(space, outside, planes))
     else:
         inner = score_table(space.outline, inside, sketch.planes)
         outer = score_table(space.outline, outside, sketch.planes)
         lifted = np.column_stack([sketch.planes[:, :-1] @ space.axes.T, sketch.planes[:, -1]])
-        if space.owed:
-            server = outer.argmax(axis=0)
-            tasks = [_Task(inside, outside[server == f], lifted[f]) for f in np.unique(server)]
-            planes = [plane for some in workers.run(_fence_off, tasks) for plane in some]
-            faces = _as_they_are(space, inside, outside, needed(space, outside, planes))
-        elif sketch.cloud is None:
+        if sketch.cloud is None:
             tasks = _near_rows(inside, inner, outside, outer, lifted, None)
             faces = _slide(space, inside, outside, np.array(list(workers.run(_widen, tasks))))
         else:
@@ -160,8 +160,8 @@ def _widen(space: Space, task: _Task) -> np.ndarray:
     return space.fit(task.inside, task.outside, task.plane, softness, 1)
 
 
-def _fence_off(space: Space, task: _Task) -> list[np.ndarray]:
-    return fence_off(space, task.inside, task.outside)
+def _fence_off(space: Space, sides: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
+    return fence_off(space, *sides)
 
 
 def _nudge(space: Space, task: _Task) -> np.ndarray:

@@ -5,7 +5,6 @@ rows that it must shut out, from its own planes and the faces that other parts a
 """
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from constructor import progress
 from constructor.decomposition.cells import Cells
@@ -25,7 +24,6 @@ def pruned_cells(
     solver: str = "auto",
     default: int | None = None,
     max_nodes: int | None = None,
-    dtype: DTypeLike | None = None,
     room: float = ROOM,
     jobs: int | None = None,
 ) -> Cells:
@@ -34,7 +32,6 @@ def pruned_cells(
         points,
         parts,
         solver=solver,
-        dtype=dtype,
         room=room,
         admit=lambda counts: check_cell_count(counts, max_nodes),
         jobs=jobs,

@@ -7,7 +7,6 @@ import numpy as np
 
 from constructor.decomposition.cells import Cells
 from constructor.decomposition.cover import Cover, OverBudget, cover
-from constructor.decomposition.face import TooClose
 from constructor.decomposition.regions import Region, divide
 from constructor.decomposition.settle import settle
 from constructor.decomposition.space import make_space
@@ -117,7 +116,7 @@ def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1
         except OverBudget as over:
             state = f"ran out of hidden nodes with {over.args[0]:,} rows to go"
             raise too_large(state, search.budget) from None
-        except TooClose as close:
+        except NotProvedError as close:
             raise NotProvedError(close.args[0], rows[list(close.rows)]) from None
         found = settle(workers, y, found, search.solver)
         touched = touched_rows(space, found)
