@@ -11,19 +11,21 @@ Each name is imported when it is first used, so that the command starts at once.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from constructor import _moved
 from constructor.errors import ConstructorError, InputError, NotProvedError, TooLargeError
 
 if TYPE_CHECKING:
-    from constructor.analysis import bound
-    from constructor.api import Network, build, load
+    from constructor.api.bounds import bound
+    from constructor.api.building import build
+    from constructor.api.network import Network, load
+    from constructor.api.projection import ClassMeanProjection
+    from constructor.api.separability import separable
+    from constructor.api.steps import assemble, decompose, separate
     from constructor.estimator import ConstructedClassifier
-    from constructor.projection import ClassMeanProjection
     from constructor.proof.certificate import Certificate
+    from constructor.proof.verification import verify
     from constructor.report.plotting import plot
-    from constructor.separability import separable
-    from constructor.steps import assemble, decompose, separate
     from constructor.training.comparison import compare
-    from constructor.verification import verify
 
 __version__ = "0.1.0"
 
@@ -48,29 +50,39 @@ __all__ = [
     "verify",
 ]
 
-_HOMES = {
+_MODULES = {
     "Certificate": "proof.certificate",
-    "ClassMeanProjection": "projection",
+    "ClassMeanProjection": "api.projection",
     "ConstructedClassifier": "estimator",
-    "Network": "api",
-    "assemble": "steps",
-    "bound": "analysis",
-    "build": "api",
+    "Network": "api.network",
+    "assemble": "api.steps",
+    "bound": "api.bounds",
+    "build": "api.building",
     "compare": "training.comparison",
-    "decompose": "steps",
-    "load": "api",
+    "decompose": "api.steps",
+    "load": "api.network",
     "plot": "report.plotting",
-    "separable": "separability",
-    "separate": "steps",
-    "verify": "verification",
+    "separable": "api.separability",
+    "separate": "api.steps",
+    "verify": "proof.verification",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name in _moved.MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _unpickle_network(content: bytes, notes: tuple[str, ...]) -> "Network":
+    """Pickles name this function, so it must stay here."""
+    return importlib.import_module("constructor.api.network").from_bytes(content, notes)
+
+
+_moved.install()

@@ -10,13 +10,13 @@ from sklearn.utils import Tags, assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from constructor.api import construct
+from constructor.api.building import construct
 from constructor.data.arrays import without_torch
 from constructor.data.features import typical_row
 from constructor.data.load import arrays_for_model, from_arrays
 from constructor.errors import InputError
+from constructor.model.inference import logits
 from constructor.options import Options
-from constructor.proof.evaluate import logits
 
 
 class ConstructedClassifier(ClassifierMixin, BaseEstimator):
@@ -132,6 +132,15 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         """
         scores = self._logits(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The network's bytes hold the certificate, in a form that outlives its class.
+        return {key: x for key, x in super().__getstate__().items() if key != "certificate_"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "network_" in state:
+            self.certificate_ = self.network_.certificate
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")

@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import constructor
+from constructor.construction.paper.algorithm1 import decompose_pair
 from constructor.data.load import load_dataset
-from constructor.decomposition.algorithm1 import decompose_pair
 
 
 def main(data: str = "mnist") -> None:

@@ -10,7 +10,7 @@ from figure3_runs import BATCH, SIZES, Protocol, Results
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from constructor.files import write_atomically
+from constructor.support.files import write_atomically
 
 NAMES = [f"{name} {SLOPE}" if name == "leaky_relu" else name for name in ACTIVATIONS]
 _COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7")

@@ -13,7 +13,7 @@ import torch
 from figure3_batch import Batch, inputs
 from scipy import sparse
 
-from constructor.files import write_atomically
+from constructor.support.files import write_atomically
 
 # The paper's shape, (L1 * L2, L1), for every L1 and L2 up to 9 that differ by at most 1.
 SIZES = tuple(

@@ -12,9 +12,9 @@ from sklearn.datasets import make_moons
 
 import constructor
 from constructor.report.outlines import cell_classes
-from constructor.report.regions_view import draw_faces, draw_hulls, draw_regions, plan_of
 from constructor.report.scatter import draw_dots
 from constructor.report.style import FAINT, INK, house_style, palette
+from constructor.report.views.regions import draw_faces, draw_hulls, draw_regions, region_map
 
 
 def draw_network(axes: Axes, network: constructor.Network) -> None:
@@ -41,7 +41,7 @@ def draw_network(axes: Axes, network: constructor.Network) -> None:
 def main() -> None:
     X, y = make_moons(120, noise=0.07, random_state=1)
     network = constructor.build(X, y, method="paper")
-    plan = plan_of(network, X.astype(np.float32), y)
+    chart = region_map(network, X.astype(np.float32), y)
     steps = {
         "1. Split": "Cut the classes into parts\nwhose convex hulls do not meet.",
         "2. Separate": "Solve for planes between the parts.\nThey are the faces of convex cells.",
@@ -51,13 +51,13 @@ def main() -> None:
     with house_style():
         figure = Figure(figsize=(10, 3.3), layout="constrained")
         panels = split, separate, assemble = figure.subplots(1, 3)
-        draw_hulls(split, plan.hulls, palette(2)[plan.hull_classes])
-        draw_regions(separate, plan, 2)
-        draw_faces(separate, plan)
+        draw_hulls(split, chart.hulls, palette(2)[chart.hull_classes])
+        draw_regions(separate, chart, 2)
+        draw_faces(separate, chart)
         draw_network(assemble, network)
         for axes in (split, separate):
             draw_dots(axes, X, y, 2, s=14, zorder=3)
-            axes.set(xlim=(plan.low[0], plan.high[0]), ylim=(plan.low[1], plan.high[1]))
+            axes.set(xlim=(chart.low[0], chart.high[0]), ylim=(chart.low[1], chart.high[1]))
         for axes, (title, words) in zip(panels, steps.items(), strict=True):
             axes.set_title(title, size=13)
             axes.set_xlabel(words, loc="left", size=11, color=INK)

@@ -3,8 +3,13 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
+from sklearn.datasets import load_iris
 
+import constructor
 from constructor.cli.main import main
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -43,3 +48,105 @@ def run(capsys):
         return Outcome(code, *capsys.readouterr())
 
     return run_command
+
+
+@pytest.fixture(scope="session")
+def classify():
+    """``classify(file_bytes, X)``: the class indices that onnxruntime gives."""
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+
+    def class_indices(content, X, dtype="float32"):
+        session = onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
+        return session.run(["class_index"], {"X": np.asarray(X, dtype)})[0]
+
+    return class_indices
+
+
+@pytest.fixture(scope="session")
+def iris():
+    """The rows, in float32, and their class indices."""
+    X, y = load_iris(return_X_y=True)
+    return X.astype(np.float32), y
+
+
+@pytest.fixture(scope="session")
+def iris_bytes():
+    """A saved ReLU network for the built-in iris, with its scaling in the graph."""
+    from constructor.api.building import construct
+    from constructor.data.load import load_dataset
+    from constructor.options import Options
+
+    return construct(load_dataset("iris"), Options(scale="standard")).to_onnx()
+
+
+@pytest.fixture(scope="session")
+def mixed_table():
+    """A frame with numbers, missing values, a category and a boolean, and its labels."""
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "weight": rng.uniform(1, 900, 60).round(1),
+            "length": np.where(rng.random(60) < 0.2, np.nan, rng.uniform(0, 2, 60).round(2)),
+            "colour": rng.choice(["red", "green", "blue", None], 60),
+            "fragile": rng.random(60) < 0.5,
+        }
+    )
+    return frame, rng.choice(["post", "van", "lorry"], 60)
+
+
+@pytest.fixture(scope="session")
+def mixed_network(mixed_table):
+    return constructor.build(*mixed_table)
+
+
+class Edit:
+    """A model file, open for changes."""
+
+    def __init__(self, content, path):
+        self.proto, self.path = onnx.load_from_string(content), path
+        self.graph = self.proto.graph
+
+    def node(self, output):
+        return next(node for node in self.graph.node if node.output[0] == output)
+
+    def change(self, name, function):
+        tensor = next(t for t in self.graph.initializer if t.name == name)
+        array = numpy_helper.to_array(tensor)
+        tensor.CopyFrom(numpy_helper.from_array(np.asarray(function(array), array.dtype), name))
+
+    def set(self, output, name, value):
+        node = self.node(output)
+        kept = [attribute for attribute in node.attribute if attribute.name != name]
+        del node.attribute[:]
+        node.attribute.extend([*kept, onnx.helper.make_attribute(name, value)])
+
+    def insert(self, before, operator, *constants, **attributes):
+        """Put a node between the node ``before`` and its first input."""
+        node = self.node(before)
+        names = [f"extra{at}" for at in range(len(constants))]
+        self.graph.initializer.extend(map(numpy_helper.from_array, constants, names))
+        new = onnx.helper.make_node(operator, [node.input[0], *names], ["inserted"], **attributes)
+        node.input[0] = "inserted"
+        self.graph.node.insert(list(self.graph.node).index(node), new)
+
+    def metadata(self, function):
+        import json
+
+        entry = json.loads(self.proto.metadata_props[0].value)
+        function(entry)
+        self.proto.metadata_props[0].value = json.dumps(entry)
+
+    def save(self):
+        self.path.write_bytes(self.proto.SerializeToString())
+        return self.path
+
+
+@pytest.fixture
+def edit(tmp_path):
+    """``edit(content)``: an `Edit` that saves into this test's folder."""
+    return lambda content: Edit(content, tmp_path / "edited.onnx")

@@ -16,7 +16,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import constructor
-from constructor.network.layers import ACTIVATIONS
+from constructor.model.activations import ACTIVATIONS
 
 XOR = "a,b,label\n0,0,even\n0,1,odd\n1,0,odd\n1,1,even\n"
 SHOP = "size,colour,label\n1,red,a\n2,blue,b\n3,red,b\n4,blue,a\n5,green,c\n"

@@ -7,7 +7,7 @@ from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, counted, print_json, print_table, progress, say
 
 if TYPE_CHECKING:
-    from constructor.analysis import Bound
+    from constructor.api.bounds import Bound
 
 _ROUNDS_SHOWN = 12
 
@@ -24,7 +24,7 @@ def bound(
     quiet: Quiet = False,
 ) -> None:
     """Count Algorithm 1's parts, and size the paper's network without building it."""
-    from constructor.analysis import bound_of
+    from constructor.api.bounds import bound_of
     from constructor.data.load import load_dataset
     from constructor.options import Options
 

@@ -53,7 +53,7 @@ def build(
 
     Nothing is saved unless the proof holds on every row.
     """
-    from constructor.api import construct
+    from constructor.api.building import construct
     from constructor.data.load import load_dataset
 
     options = Options(
@@ -109,10 +109,10 @@ def check_savable(options: Options, dtype: str) -> None:
     """Refuse, before any work, an activation that is not covered or has no kernel in ``dtype``."""
     import numpy as np
 
-    from constructor.data.encoding import Encoding
+    from constructor.construction.assembly.activations import resolve_activation
     from constructor.export.onnx_writer import why_not_savable
-    from constructor.network.activations import resolve_activation
-    from constructor.network.layers import Dense, Model
+    from constructor.model.encoding import Encoding
+    from constructor.model.layers import Dense, Model
 
     f = resolve_activation(options.activation, options.slope).nonlinearity
     node = Dense(np.zeros((1, 1), dtype), np.zeros(1, dtype), f)
@@ -121,7 +121,7 @@ def check_savable(options: Options, dtype: str) -> None:
 
 
 def _print_failure(dataset: "Dataset", error: NotProvedError, as_json: bool) -> None:
-    from constructor.mending import ProofFailedError
+    from constructor.construction.pipeline import ProofFailedError
 
     note("\n".join([*dataset.notes, "Nothing was saved."]))
     if not as_json:

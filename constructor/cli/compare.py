@@ -20,7 +20,7 @@ from constructor.cli.output import (
 )
 from constructor.errors import InputError
 from constructor.options import METHODS, Options
-from constructor.training.plan import HIDDEN, HOLDOUT, Plan
+from constructor.training.protocol import HIDDEN, HOLDOUT, Protocol
 
 
 def _option(metavar: str, text: str, *flag: str) -> object:
@@ -71,12 +71,12 @@ def compare(
     holdout: Holdout = None,
     methods: Methods = None,
     hidden: Hidden = None,
-    seeds: Seeds = Plan.seeds,
-    optimizer: Optimizer = Plan.optimizer,
+    seeds: Seeds = Protocol.seeds,
+    optimizer: Optimizer = Protocol.optimizer,
     rate: Rate = None,
     batch: Batch = None,
-    epochs: Epochs = Plan.epochs,
-    tune_epochs: TuneEpochs = Plan.tune_epochs,
+    epochs: Epochs = Protocol.epochs,
+    tune_epochs: TuneEpochs = Protocol.tune_epochs,
     save: Save = None,
     activation: shape.Activation = "relu",
     slope: shape.Slope = None,
@@ -101,9 +101,11 @@ def compare(
     from constructor.training import table
     from constructor.training.comparison import compare_datasets, reading_for_test
 
-    plan = Plan(_names(methods), _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs)
+    protocol = Protocol(
+        _names(methods), _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs
+    )
     options = Options(
-        plan.methods[0],
+        protocol.methods[0],
         activation,
         slope,
         solver,
@@ -128,7 +130,7 @@ def compare(
         if test is not None:
             like = reading_for_test(reading) | {"labels": test_labels}
             tests = load_for_model(test, train.schema, train.encoding, dtype, labelled=True, **like)
-        comparison = compare_datasets(train, tests, options, plan, holdout)
+        comparison = compare_datasets(train, tests, options, protocol, holdout)
 
     # The table comes first, so that a full disk cannot cost the user the results.
     if as_json:

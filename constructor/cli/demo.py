@@ -25,7 +25,7 @@ _REGIONS, _ROWS = " .", "ox"
 
 def demo(output: Output = None, quiet: Quiet = False) -> None:
     """Build, prove, export and run a network for two spirals."""
-    from constructor.api import construct
+    from constructor.api.building import construct
     from constructor.data.load import load_dataset
     from constructor.options import Options
 

@@ -10,13 +10,13 @@ from constructor.cli.data_options import FOR_A_MODEL, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, counted, note, print_json, progress, say
 from constructor.cli.verify import ClassNames, ModelPath, Units, split_names
 from constructor.errors import InputError
-from constructor.files import write_atomically
+from constructor.support.files import write_atomically
 
 if TYPE_CHECKING:
     import numpy as np
 
     from constructor.data.dataset import Dataset
-    from constructor.verification import Subject
+    from constructor.proof.verification import Subject
 
 _PROPERTIES = 10  # Without --rows. A verifier may spend minutes on each.
 
@@ -72,7 +72,7 @@ def export(
     quiet: Quiet = False,
 ) -> None:
     """Export a saved network: for verifiers, for torch, or as test vectors."""
-    from constructor.verification import open_subject
+    from constructor.proof.verification import open_subject
 
     if to != "vnnlib" and (radius is not None or units is not None):
         raise InputError("--radius and --units belong to --to vnnlib.")
@@ -82,7 +82,7 @@ def export(
     dataset = None
     with progress(quiet):
         subject = open_subject(model, split_names(class_names))
-        if subject.reading.fault or (subject.reading.metadata and subject.reading.others):
+        if subject.classifier.fault or (subject.classifier.metadata and subject.classifier.others):
             raise InputError("The model was changed: its class is not the ArgMax of its logits.")
         if to == "torch":
             files, summary = _torch(subject, output)

@@ -12,7 +12,7 @@ import typer
 
 import constructor
 from constructor.cli.output import note
-from constructor.errors import ConstructorError, NotProvedError
+from constructor.errors import ConstructorError, NotProvedError, in_a_shell
 
 COMMANDS = ("demo", "build", "verify", "predict", "bound", "separable", "compare", "plot", "export")
 
@@ -27,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A label that the terminal's encoding lacks must not cost the user the result.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _application()(args=None if argv is None else list(argv), prog_name="constructor")
+        with in_a_shell():
+            _application()(args=None if argv is None else list(argv), prog_name="constructor")
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:

@@ -15,9 +15,9 @@ from typing import Annotated, Any
 
 import typer
 
-from constructor.data.wording import counted as counted
 from constructor.errors import InputError
-from constructor.progress import Listener, listening
+from constructor.support.progress import Listener, listening
+from constructor.support.wording import counted as counted
 
 Json = Annotated[
     bool, typer.Option("--json", metavar="", help="Print the result as one JSON object.")

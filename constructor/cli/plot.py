@@ -9,7 +9,7 @@ from constructor.cli.build_options import Scale
 from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
 from constructor.cli.output import Quiet, check_target, counted, note, progress, say
 from constructor.errors import InputError
-from constructor.files import write_atomically
+from constructor.support.files import write_atomically
 
 _KINDS = {".png": "png", ".svg": "svg", ".html": "html", ".htm": "html"}
 
@@ -60,7 +60,7 @@ def plot(
         raise InputError(f"Cannot tell what to write to {output}: end it in .png, .svg or .html.")
     check_target(output, data, model, reading.get("labels"))
 
-    from constructor.api import load
+    from constructor.api.network import load
     from constructor.data.load import load_dataset, load_for_model
     from constructor.report import plotting
     from constructor.report.cloud import MAX_ROWS

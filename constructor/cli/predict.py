@@ -41,12 +41,12 @@ def predict(
 
     Columns are matched by name. Extra ones, and the label, may be there or not.
     """
-    from constructor.api import class_indices, load
+    from constructor.api.network import class_indices, load
     from constructor.data.labels import label_array
     from constructor.data.load import load_for_model
-    from constructor.data.safe_csv import write_csv
-    from constructor.export.metadata import margin_units
     from constructor.options import Options
+    from constructor.proof.readers.metadata import margin_units
+    from constructor.support.safe_csv import write_csv
 
     jobs = Options(jobs=jobs).jobs
     with progress(quiet):

@@ -15,8 +15,8 @@ from constructor.cli.output import Json, Quiet, counted, print_json, progress, s
 from constructor.errors import InputError
 
 if TYPE_CHECKING:
+    from constructor.api.separability import Pair, Separability
     from constructor.data.dataset import Dataset
-    from constructor.separability import Pair, Separability
 
 OneVsRest = Annotated[
     bool, typer.Option("--one-vs-rest", help="Test each class against all the others together.")
@@ -52,8 +52,8 @@ def separable(
 
     Equal rows with different labels are kept unless --conflicts is given.
     """
+    from constructor.api.separability import separability_of
     from constructor.data.load import load_dataset
-    from constructor.separability import separability_of
 
     if check and (output or one_vs_rest or binary):
         raise InputError("--check does not go with --output, --one-vs-rest or --binary.")
@@ -153,8 +153,8 @@ def _share(weight: Fraction) -> str:
 
 
 def _check(path: Path, dataset: "Dataset", as_json: bool) -> None:
+    from constructor.api.separability import EVIDENCE_FORMAT
     from constructor.evidence import check_evidence
-    from constructor.separability import EVIDENCE_FORMAT
 
     labels = [dataset.schema.classes[index] for index in dataset.y]
     features = dataset.encoding.apply(dataset.X)

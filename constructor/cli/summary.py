@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from constructor.data.wording import counted, rounded_down
+from constructor.support.wording import counted, rounded_down
 
 if TYPE_CHECKING:
-    from constructor.api import Network
+    from constructor.api.network import Network
     from constructor.data.dataset import Dataset
     from constructor.proof.certificate import Radii
 
@@ -16,7 +16,7 @@ _WORK_A_NODE = 100
 
 
 def describe_network(network: "Network") -> list[str]:
-    """The method, the sizes, and anything that the build chose or mended."""
+    """The method, the sizes, and anything that the build chose."""
     options, (first, second) = network.options, network.hidden
     scaling = network.model.scaling
     work = "centres and scales" if scaling and (scaling.factor != 1).any() else "centres"
@@ -61,17 +61,14 @@ def quick_radii(network: "Network", dataset: "Dataset", jobs: int | None) -> "Ra
     """The least and the median certified radius, or None where they would keep the user waiting."""
     import numpy as np
 
-    from constructor.export.metadata import margin_units
-    from constructor.proof.certificate import Radii
-    from constructor.proof.radius import certified_radii
+    from constructor.proof.readers.metadata import margin_units
+    from constructor.proof.verification import summarise_radii
 
     weights = sum(np.count_nonzero(layer.weight) for layer in network.model.layers)
     if len(dataset.y) * (weights + _WORK_A_NODE * sum(network.hidden)) > _QUICK_RADII:
         return None
     units = margin_units(network.options)
-    radii = certified_radii(network.model, dataset.X, dataset.y, units=units, jobs=jobs)
-    least, median = np.quantile(radii, [0, 0.5], method="lower").tolist()  # As verify has them.
-    return Radii("2", units, least, median)
+    return summarise_radii([network.model], dataset, None, "2", units, jobs)
 
 
 def describe_radii(radii: "Radii | None", dataset: "Dataset") -> str:

@@ -9,8 +9,8 @@ import typer
 from constructor.cli.build_options import Jobs
 from constructor.cli.data_options import FOR_A_MODEL, Data, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, counted, note, print_json, progress, say
-from constructor.data.wording import rounded_down
 from constructor.errors import InputError
+from constructor.support.wording import rounded_down
 
 if TYPE_CHECKING:
     from constructor.data.dataset import Dataset
@@ -64,7 +64,7 @@ def verify(
     order of summation, and with 1 if that is not proved.
     """
     from constructor.data.load import load_for_model
-    from constructor.verification import open_subject, verify_dataset
+    from constructor.proof.verification import open_subject, verify_dataset
 
     if require_radius and radius is None:
         raise InputError("--require-radius needs --radius.")
@@ -75,8 +75,8 @@ def verify(
             data, subject.schema, network.encoding, network.dtype, labelled=True, **reading
         )
         certificate = verify_dataset(subject, dataset, radius, norm, units, jobs)
-    if subject.reading.fault is not None:
-        note(f"The graph gives no class for a row: {subject.reading.fault}.")
+    if subject.classifier.fault is not None:
+        note(f"The graph gives no class for a row: {subject.classifier.fault}.")
     if as_json:
         print_json(certificate.to_json() | {"notes": dataset.notes})
     else:
@@ -113,9 +113,7 @@ def _summary(certificate: "Certificate", dataset: "Dataset") -> list[str]:
     if undecided := len(c.failed_rows) - len(c.wrong_rows):
         lines.append(f"  Tied, or not safe from rounding: {counted(undecided, 'row')}")
     if c.floating and c.margin is not None:
-        lines.append(
-            f"  Smallest margin: the right logit leads by at least {rounded_down(c.margin)}"
-        )
+        lines.append(f"  Least lead: the right logit leads by at least {rounded_down(c.margin)}")
     if c.guarantee is not None:
         lines.append(_guarantee(c.guarantee, dataset))
     lines += _radii(c.radii, c.rows, dataset)

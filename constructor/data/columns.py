@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from constructor.data import limits
-from constructor.data.dataset import Column
 from constructor.data.dates import ORDERS, is_date, parse_date
 from constructor.data.labels import Matcher, in_order
 from constructor.data.numbers import (
@@ -24,8 +23,9 @@ from constructor.data.numbers import (
 )
 from constructor.data.reading import Reading
 from constructor.data.table import Table, distinct, tidy
-from constructor.data.wording import listed, quoted
 from constructor.errors import InputError
+from constructor.model.schema import Column
+from constructor.support.wording import listed, quoted
 
 _SAMPLE = 2000  # Cells that tell a column's kind. Every cell is then held to that kind.
 _FEW = 10  # So few values like "36 months" are categories.

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from constructor.data.dataset import Dataset
-from constructor.data.wording import counted, listed, quoted
 from constructor.errors import InputError
+from constructor.support.wording import counted, listed, quoted
 
 _BLOCK = 2**16  # Values hashed at a time, so that they stay in the cache.
 _SHOWN = 5
@@ -28,7 +28,7 @@ def find_conflicts(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
     return sorted(groups, key=lambda group: group[0]) if len(mixed) else []
 
 
-def settle_conflicts(
+def resolve_conflicts(
     dataset: Dataset, policy: str, unrounded: Callable[[np.ndarray], np.ndarray]
 ) -> Dataset:
     """``dataset`` with no conflicts left. ``unrounded`` gives rows as the source had them."""

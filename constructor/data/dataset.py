@@ -2,34 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from constructor.data.encoding import Encoding
-from constructor.data.wording import places
-
-Label = str | int | float | bool
-
-
-@dataclass(frozen=True)
-class Column:
-    """One column of the model's input. A category's code is its place in ``categories``."""
-
-    name: str
-    kind: Literal["number", "category", "boolean", "date"] = "number"
-    categories: tuple[str, ...] = ()
-    missing: bool = False
-
-
-@dataclass(frozen=True)
-class Schema:
-    """The names that tie a table to a model. ``named`` is false if we made up the column names."""
-
-    columns: tuple[Column, ...]
-    classes: tuple[Label, ...]
-    label: str | None = None
-    named: bool = False
+from constructor.model.encoding import Encoding
+from constructor.model.schema import Column as Column
+from constructor.model.schema import Label as Label
+from constructor.model.schema import Schema as Schema
+from constructor.support.wording import places
 
 
 @dataclass(frozen=True, eq=False)

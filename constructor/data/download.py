@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from constructor.errors import InputError
-from constructor.files import write_atomically
-from constructor.progress import report
+from constructor.support.files import write_atomically
+from constructor.support.progress import report
 
 _TIMEOUT = 20  # Seconds of silence from a server.
 _MAX_BYTES = 2**26

@@ -7,14 +7,14 @@ import numpy as np
 
 from constructor.data import limits
 from constructor.data.columns import Cells, Habits, guessed_column
-from constructor.data.dataset import Column
-from constructor.data.encoding import Encoding, Feature
 from constructor.data.numbers import is_number, number_text
 from constructor.data.reading import Reading
 from constructor.data.table import Table
-from constructor.data.wording import quoted
 from constructor.errors import InputError
-from constructor.progress import report
+from constructor.model.encoding import Encoding, Feature
+from constructor.model.schema import Column
+from constructor.support.progress import report
+from constructor.support.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from constructor.data import limits
-from constructor.data.dataset import Label
 from constructor.data.numbers import BOOLEANS, is_missing, is_number, parse_number
-from constructor.data.safe_csv import unguarded
 from constructor.data.table import Table, distinct, tidy
-from constructor.data.wording import listed, quoted
 from constructor.errors import InputError
+from constructor.model.schema import Label
+from constructor.support.safe_csv import unguarded
+from constructor.support.wording import listed, quoted
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _PLAIN = re.compile(r"[+-]?(0|[1-9][0-9]*)([.,][0-9]*)?([eE][+-]?[0-9]{1,3})?")

@@ -13,9 +13,8 @@ import numpy as np
 
 from constructor.data import limits, roles
 from constructor.data.arrays import as_vector, table_from_arrays
-from constructor.data.conflicts import settle_conflicts
-from constructor.data.dataset import Dataset, Label, Schema
-from constructor.data.encoding import Encoding
+from constructor.data.conflicts import resolve_conflicts
+from constructor.data.dataset import Dataset
 from constructor.data.features import (
     Matrix,
     checked_dtype,
@@ -28,8 +27,10 @@ from constructor.data.notes import describe
 from constructor.data.reading import Reading, checked_reading
 from constructor.data.sources import Purpose, read_source
 from constructor.data.table import Table, split_lists
-from constructor.data.wording import counted, listed, quoted
 from constructor.errors import InputError
+from constructor.model.encoding import Encoding
+from constructor.model.schema import Label, Schema
+from constructor.support.wording import counted, listed, quoted
 
 Source = str | os.PathLike[str]
 
@@ -171,7 +172,7 @@ def _dataset(
         source=table.source,
         notes=(f"Read {size} from {table.source}{label}.", *table.notes),
     )
-    return dataset if conflicts is None else settle_conflicts(dataset, conflicts, matrix.unrounded)
+    return dataset if conflicts is None else resolve_conflicts(dataset, conflicts, matrix.unrounded)
 
 
 def _check_size(table: Table) -> None:

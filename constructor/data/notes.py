@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from constructor.data.dataset import Column, Label, Schema
 from constructor.data.numbers import MISSING
 from constructor.data.table import folded
-from constructor.data.wording import counted, listed, quoted
+from constructor.model.schema import Column, Label, Schema
+from constructor.support.wording import counted, listed, quoted
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row([\W_]?(n[or]|num|number|names?))?"

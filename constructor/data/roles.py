@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from constructor.data.dataset import Schema
 from constructor.data.labels import Matcher
 from constructor.data.reading import Reading
 from constructor.data.table import IN_MEMORY, LABEL_NAMES, Table, find_name, folded, split_lists
-from constructor.data.wording import counted, listed, quoted
 from constructor.errors import InputError
+from constructor.model.schema import Schema
+from constructor.support.wording import counted, listed, quoted
 
 
 def columns_named(table: Table, wanted: Iterable[str | int], option: str) -> list[int]:

@@ -1,36 +1,16 @@
-"""Centring and scaling of features, as the saved graph does it."""
-
-from dataclasses import dataclass
+"""Whether and how to centre and scale the features of a data set."""
 
 import numpy as np
 
 from constructor.errors import InputError
+from constructor.model.scaling import Scaling
 
 SCALES = ("auto", "none", "standard")
 
 _SPREAD_RATIO = 4.0  # Columns "differ in scale" when their deviations differ by more than this.
 _FAR_OUT = 16.0  # A mean this many deviations from zero costs digits that a proof needs.
-_USUAL_SIZE = (
-    2.0**20
-)  # Beyond this, or under its inverse, weights drift towards over- or underflow.
+_USUAL_SIZE = 2.0**20  # Beyond this, or under its inverse, weights near over- or underflow.
 _LEAST_PIXELS = 64
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """``(features - shift) * factor``, both of shape (features,) and of the model's type.
-
-    Our factors are powers of two, so a runtime that multiplies out gets the same result.
-    """
-
-    shift: np.ndarray
-    factor: np.ndarray
-
-    def apply(self, features: np.ndarray) -> np.ndarray:
-        """The scaled features, in the type of ``features``."""
-        scaled = features - self.shift.astype(features.dtype)
-        scaled *= self.factor.astype(features.dtype)
-        return scaled
 
 
 def choose_scaling(features: np.ndarray, scale: str, image: bool = False) -> Scaling | None:

@@ -13,16 +13,16 @@ import numpy as np
 from constructor.data import limits
 from constructor.data.arrays import as_vector
 from constructor.data.builtin import BUILT_IN, built_in_table
-from constructor.data.dataset import Schema
 from constructor.data.download import DOWNLOADS, fetch
 from constructor.data.formats import arff, excel, idx, libsvm, numpy_files, parquet
 from constructor.data.formats.delimited import read_delimited
+from constructor.data.formats.streams import opened, parsing, peek, read_all
 from constructor.data.formats.text import decode
 from constructor.data.reading import Reading
-from constructor.data.streams import opened, parsing, peek, read_all
 from constructor.data.table import Table
-from constructor.data.wording import listed
 from constructor.errors import InputError
+from constructor.model.schema import Schema
+from constructor.support.wording import listed
 
 _FORMATS = "Save it as CSV, Excel, Parquet, ARFF, LIBSVM, NPY, NPZ or IDX."
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")

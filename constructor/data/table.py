@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from constructor.data.wording import listed, places, quoted
 from constructor.errors import InputError
+from constructor.support.wording import listed, places, quoted
 
 TEXT = np.dtypes.StringDType()
 IN_MEMORY = "the data"

@@ -1,1 +1,1 @@
-"""torch, ONNX in and out, VNN-LIB."""
+"""Writers: ONNX, torch, VNN-LIB and test vectors."""

@@ -4,9 +4,9 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from constructor.errors import InputError
-from constructor.export.metadata import METADATA_KEY, Metadata, dump_metadata
-from constructor.export.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph
-from constructor.network.layers import Dense, Model
+from constructor.model.layers import Dense, Model
+from constructor.proof.readers.metadata import METADATA_KEY, Metadata, dump_metadata
+from constructor.proof.readers.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph
 
 OPERATORS = {
     "relu": "Relu",

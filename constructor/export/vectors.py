@@ -7,13 +7,13 @@ import numpy as np
 
 from constructor.data.dataset import Dataset
 from constructor.data.labels import label_array
-from constructor.data.safe_csv import write_csv
 from constructor.errors import InputError
-from constructor.network.layers import Model
-from constructor.proof.blocks import map_blocks
-from constructor.proof.evaluate import logits
-from constructor.proof.intervals import Arithmetic, enclose_logits, prepare
+from constructor.model.blocks import map_blocks
+from constructor.model.inference import logits
+from constructor.model.layers import Model
+from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
 from constructor.proof.prove import prove
+from constructor.support.safe_csv import write_csv
 
 SUFFIXES = (".npz", ".csv", ".json")
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from constructor.errors import InputError
 from constructor.export.onnx_writer import write_logits_graph
-from constructor.network.layers import Model
-from constructor.proof.neighbourhood import movable_features
+from constructor.model.layers import Model
+from constructor.proof.bounds.neighbourhood import movable_features
 
 GRAPH_NAME = "network.onnx"
 _TIMEOUT = 300  # Seconds for each instance; the list's format asks for one.

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from constructor import progress
 from constructor.geometry.sets import Sets, length
-from constructor.parallel import checkpoint, run_tasks
+from constructor.support import progress
+from constructor.support.parallel import checkpoint, run_tasks
 
 Closest = tuple[float, int, int]
 

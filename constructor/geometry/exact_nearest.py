@@ -15,7 +15,7 @@ from constructor.geometry.exact import (
     point_from,
     solve,
 )
-from constructor.parallel import checkpoint
+from constructor.support.parallel import checkpoint
 
 # The work is counted, not timed, so that a verdict does not depend on the machine.
 BUDGET = 10**9

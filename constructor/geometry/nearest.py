@@ -11,7 +11,7 @@ import numpy as np
 
 from constructor.geometry.sets import Estimate, Sets
 from constructor.geometry.wolfe import descend
-from constructor.parallel import checkpoint
+from constructor.support.parallel import checkpoint
 
 TOUCHING = 1e-14  # In units of the data's range, float64 tells no shorter segment from none.
 

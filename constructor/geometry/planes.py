@@ -10,8 +10,7 @@ from constructor.errors import InputError
 from constructor.geometry.nearest import TOUCHING, nearest_points
 from constructor.geometry.programs import solve_program
 from constructor.geometry.sets import Estimate, Sets, length
-
-SOLVERS = ("auto", "svm", "lp")
+from constructor.options import SOLVERS, check_choice
 
 Positions = tuple[np.ndarray, np.ndarray]
 
@@ -98,12 +97,6 @@ def separate_rows(
     return _separate(Sets.of(points, first, points, second), solver, floor, tolerance, start)
 
 
-def check_solver(solver: str) -> None:
-    """Raise unless ``solver`` is one of `SOLVERS`."""
-    if solver not in SOLVERS:
-        raise InputError(f"Unknown solver {solver!r}. Choose from {', '.join(SOLVERS)}.")
-
-
 def _matrix(points: ArrayLike) -> np.ndarray:
     matrix = np.asarray(points)
     if matrix.ndim != 2 or not matrix.size:
@@ -114,7 +107,7 @@ def _matrix(points: ArrayLike) -> np.ndarray:
 def _separate(
     sets: Sets, solver: str, floor: float, tolerance: float, start: Positions | None
 ) -> Plane | Overlap:
-    check_solver(solver)
+    check_choice("solver", solver, SOLVERS)
     seeds = None if start is None else np.concatenate((start[0], start[1] + len(sets.first)))
     closest = None
     for method, unit, scaled_floor in _attempts(sets, solver, floor):

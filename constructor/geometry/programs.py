@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 
 from constructor.geometry.sets import Estimate, Sets
-from constructor.parallel import checkpoint
+from constructor.support.parallel import checkpoint
 
 SECONDS_A_SOLVE = 60.0
 

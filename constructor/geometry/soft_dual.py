@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from constructor.geometry.soft import Softness, newton_plane, scores
-from constructor.parallel import checkpoint
+from constructor.support.parallel import checkpoint
 
 _ROUNDS = 5
 _PIVOTS = 5

@@ -65,7 +65,7 @@ def descend(
             size += 1
         for place in range(size):
             excess[place] = scores[corral[place]] - level[side[corral[place]]]
-        size = _settle(side, weights, factor, corral, size, work)
+        size = _minor_cycle(side, weights, factor, corral, size, work)
         travel = 0.0
         for row in range(count):
             if moved[row] != 0.0:
@@ -80,7 +80,7 @@ def descend(
 
 
 @compiled
-def _settle(
+def _minor_cycle(
     side: np.ndarray,
     weights: np.ndarray,
     factor: np.ndarray,

@@ -1,1 +1,1 @@
-"""Layers and rows to a certificate. Imports no construction code."""
+"""A saved network and what it must do, to a certificate. Imports no construction code."""

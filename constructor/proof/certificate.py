@@ -1,14 +1,14 @@
 """What was proved, of which weights and rows, and on what assumptions."""
 
-import hashlib
+import functools
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from constructor.data.dataset import Dataset
-from constructor.network.layers import Model
-from constructor.proof.activations import SMOOTH_ERROR
+from constructor.proof.claims import Claim, Outcome, union
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,9 @@ class Guarantee:
 
 @dataclass(frozen=True)
 class Certificate:
-    """The outcome of a proof. It is true, as a condition, only if both claims hold.
+    """The claims made of a network, each with its outcome. As a condition, true if all are proved.
 
-    exact: in real arithmetic, every row's own logit is strictly the largest.
-    floating: the same holds in ``dtype``, for any order of summation.
-    failed_rows: the rows, from 0, for which a claim is not proved.
-    wrong_rows: those of them that are known to be wrong in real arithmetic.
+    findings: the claims. A margin's follows from ``guarantee``.
     margin: a lower bound, in ``dtype``, on the lead of any row's own logit; None if there is none.
     evaluated_only: the activation has no error bound, so the rows were run and nothing is proved.
         ``failed_rows`` then holds the rows that came out wrong.
@@ -58,10 +55,7 @@ class Certificate:
 
     rows: int
     dtype: str
-    exact: bool
-    floating: bool
-    failed_rows: tuple[int, ...]
-    wrong_rows: tuple[int, ...]
+    findings: tuple[Claim, ...]
     margin: float | None
     weights_sha256: str
     data_sha256: str
@@ -74,15 +68,49 @@ class Certificate:
     guarantee: Guarantee | None = None
     radii: Radii | None = None
 
+    def __post_init__(self) -> None:
+        findings = [claim for claim in self.findings if claim.about != "margin"]
+        if self.guarantee is not None:
+            short = self.guarantee.short_rows
+            findings.append(Claim("margin", self.dtype, Outcome(not short, short)))
+        object.__setattr__(self, "findings", tuple(findings))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Certificate.__init__(self, **state)
+
     @property
     def proved(self) -> bool:
-        """Whether both claims hold on every row, and so does the margin if one is stated."""
-        return self.exact and self.floating and not (self.guarantee and self.guarantee.short_rows)
+        """Whether every claim holds."""
+        return bool(self.findings) and all(claim.outcome.proved for claim in self.findings)
 
     @property
     def claims(self) -> dict[str, bool]:
-        """The two claims by name, such as ``{"exact": True, "float32": True}``."""
-        return {"exact": self.exact, self.dtype: self.floating}
+        """What holds in each arithmetic, a margin apart: ``{"exact": True, "float32": True}``."""
+        held: dict[str, bool] = {}
+        for claim in self.findings:
+            if claim.about != "margin":
+                held[claim.arithmetic] = held.get(claim.arithmetic, True) and claim.outcome.proved
+        return held
+
+    @property
+    def exact(self) -> bool:
+        """Whether, in real arithmetic, every row's own logit is strictly the largest."""
+        return self.claims.get("exact", False)
+
+    @property
+    def floating(self) -> bool:
+        """Whether the same holds in ``dtype``, for any order of summation."""
+        return self.claims.get(self.dtype, False)
+
+    @property
+    def failed_rows(self) -> tuple[int, ...]:
+        """The rows, from 0, that are not proved to get their label."""
+        return union(claim.outcome.rows for claim in self.findings if claim.about == "rows")
+
+    @property
+    def wrong_rows(self) -> tuple[int, ...]:
+        """Those of `failed_rows` that are known to be wrong in real arithmetic."""
+        return union(claim.outcome.witnesses for claim in self.findings if claim.about == "rows")
 
     @property
     def verdict(self) -> str:
@@ -104,6 +132,11 @@ class Certificate:
         fault = "wrong" if self.evaluated_only else "failed"
         return f"{self.verdict}: {len(self.failed_rows):,} of {self.rows:,} rows {fault}"
 
+    def with_outcomes(self, change: Callable[[Outcome], Outcome]) -> "Certificate":
+        """This certificate, with ``change`` applied to the outcome of each claim."""
+        findings = (replace(claim, outcome=change(claim.outcome)) for claim in self.findings)
+        return replace(self, findings=tuple(findings))
+
     def for_dataset(self, dataset: Dataset) -> "Certificate":
         """This certificate with the labels, row numbers and dropped rows of the data's source."""
 
@@ -111,20 +144,18 @@ class Certificate:
             return tuple(dataset.rows[list(rows)].tolist())
 
         return replace(
-            self,
+            self.with_outcomes(
+                lambda o: replace(o, rows=renumber(o.rows), witnesses=renumber(o.witnesses))
+            ),
             classes=dataset.schema.classes,
-            failed_rows=renumber(self.failed_rows),
-            wrong_rows=renumber(self.wrong_rows),
             dropped_rows=tuple(int(row) for row in dataset.dropped_rows),
             conflicts=dataset.conflicts,
-            radii=self.radii and replace(self.radii, short_rows=renumber(self.radii.short_rows)),
         )
 
     def to_json(self) -> dict[str, Any]:
         """The certificate in JSON's types, as the commands print it and the model file holds it."""
-        fields = {"verdict": self.verdict, "proved": self.claims, **_listed(vars(self))}
-        for key in ("exact", "floating", "evaluated_only", "guarantee", "radii"):
-            del fields[key]
+        fields = {"verdict": self.verdict, "proved": self.claims}
+        fields |= _listed({key: getattr(self, key) for key in _IN_JSON})
         if self.guarantee is not None:
             fields["guarantee"] = _listed(asdict(self.guarantee))
         if self.radii is not None:
@@ -134,59 +165,47 @@ class Certificate:
         return fields
 
 
+_ARGUMENTS = (
+    *("rows", "dtype", "exact", "floating", "failed_rows", "wrong_rows", "margin"),
+    *("weights_sha256", "data_sha256", "assumptions", "classes", "hidden", "evaluated_only"),
+    *("dropped_rows", "conflicts", "guarantee", "radii"),
+)
+_FLAT = _ARGUMENTS[2:6]
+_IN_JSON = (*_ARGUMENTS[:2], *_ARGUMENTS[4:12], "dropped_rows", "conflicts")
+
+
+def row_claims(
+    dtype: str,
+    exact: bool,
+    floating: bool,
+    failed_rows: tuple[int, ...],
+    wrong_rows: tuple[int, ...],
+) -> tuple[Claim, ...]:
+    """The two claims about rows, from the flat form in which JSON holds them."""
+    failed = Outcome(False, tuple(failed_rows), tuple(wrong_rows))
+    return (
+        Claim("rows", "exact", Outcome(True) if exact else failed),
+        Claim("rows", dtype, replace(failed, proved=floating)),
+    )
+
+
+def _also_flat(init: Callable[..., None]) -> Callable[..., None]:
+    """Programs and pickles may give the claims about rows in the flat form, and by position."""
+
+    @functools.wraps(init)
+    def flat_init(self: Certificate, *values: Any, **fields: Any) -> None:
+        fields |= zip(_ARGUMENTS, values, strict=False)
+        if flat := {key: fields.pop(key) for key in _FLAT if key in fields}:
+            init(self, **{"findings": (), **fields})
+            rows = row_claims(self.dtype, **{key: getattr(self, key) for key in _FLAT} | flat)
+            fields["findings"] = (*rows, *(c for c in self.findings if c.about != "rows"))
+        init(self, **fields)
+
+    return flat_init
+
+
+Certificate.__init__ = _also_flat(Certificate.__init__)  # type: ignore[method-assign]
+
+
 def _listed(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: list(x) if isinstance(x, tuple) else x for key, x in fields.items()}
-
-
-def assumptions(model: Model) -> tuple[str, ...]:
-    """What the claims about ``model`` rest on, in words."""
-    if model.python_only:
-        return ("The activation is a Python function with no error bound: nothing is proved.",)
-    bits = np.finfo(model.dtype).nmant + 1
-    names = {layer.activation.name for layer in model.layers if layer.activation is not None}
-    sentences = [
-        f"The claims are about these rows, as rounded to {model.dtype}, and about no others.",
-        f"The runtime computes each layer in IEEE {model.dtype} or better, rounding to nearest "
-        f"(u = 2^-{bits}), in any order of summation, with or without fused multiply-add and "
-        "flushing to zero.",
-        "TF32, bfloat16, float16, quantisation and the merging of layers are outside the claim.",
-    ]
-    if smooth := sorted(names - {"relu", "leaky_relu"}):
-        sentences.append(
-            f"The runtime's {' and '.join(smooth)} errs by at most {SMOOTH_ERROR} u * max(1, |f|)."
-        )
-    if "softplus" in names:
-        sentences.append("tract and OpenCV are outside the claim: their softplus overflows.")
-    if model.squashed:
-        sentences.append("The last Softmax or Sigmoid keeps apart logits that differ by 128 u.")
-    return tuple(sentences)
-
-
-def hash_weights(model: Model) -> str:
-    """SHA-256 of all that decides the logits. Saved files hold it, so it must never change."""
-    encoding = model.encoding
-    tables = (encoding.source, encoding.kind, encoding.codes, encoding.optional)
-    used = np.isin(encoding.kind, (1, 2))
-    arrays = [np.asarray(table, np.int64) for table in tables]
-    arrays.append(np.where(used, encoding.constant, 0).astype(model.dtype))
-    if model.scaling is not None:
-        arrays += [model.scaling.shift, model.scaling.factor]
-    names = []
-    for layer in model.layers:
-        arrays += [layer.weight, layer.bias]
-        f = layer.activation
-        names.append("none" if f is None else f"{f.name}:{float(f.alpha or 0).hex()}")
-    return _hash(" ".join(names), arrays)
-
-
-def hash_data(X: np.ndarray, y: np.ndarray) -> str:
-    """SHA-256 of the rows as the model takes them, and of their class indices."""
-    return _hash("rows", [X, y])
-
-
-def _hash(title: str, arrays: list[np.ndarray]) -> str:
-    digest = hashlib.sha256(title.encode())
-    for array in arrays:
-        digest.update(f"|{array.dtype.name}{list(array.shape)}|".encode())
-        digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
-    return digest.hexdigest()

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from constructor.data.encoding import Encoding, Feature
 from constructor.errors import InputError
-from constructor.network.layers import ACTIVATIONS, Model, Nonlinearity
+from constructor.model.activations import ACTIVATIONS, Nonlinearity
+from constructor.model.encoding import Encoding, Feature
+from constructor.model.layers import Model
+from constructor.proof.bounds.activations import SMOOTH_ERROR
 
 _LARGEST_ALPHA = {"leaky_relu": 1.0, "elu": 1024.0}
 _LONGEST_SUM = 2**21  # Keeps n * u, in float32, well under 1.
@@ -34,15 +36,6 @@ def check_model(model: Model) -> None:
         width = len(layer.bias)
     if width < 2:
         raise InputError("The network must have a logit for each of at least two classes.")
-
-
-def check_rows(model: Model, X: np.ndarray) -> np.ndarray:
-    """The rows, rounded to the model's type."""
-    with np.errstate(over="ignore"):
-        X = np.ascontiguousarray(X, dtype=model.dtype)
-    if X.ndim != 2 or X.shape[1] != model.columns:
-        raise InputError(f"The network takes rows of {model.columns} columns, not {X.shape}.")
-    return X
 
 
 def check_labels(X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -86,3 +79,25 @@ def _check_encoding(encoding: Encoding) -> None:
     passed_on = source[(kind == Feature.VALUE) | (kind == Feature.FILLED)]
     if np.bincount(passed_on, minlength=1).max() > 1:
         raise InputError("The encoding passes on one column twice.")
+
+
+def assumptions(model: Model) -> tuple[str, ...]:
+    """What the claims about ``model`` rest on, in words."""
+    bits = np.finfo(model.dtype).nmant + 1
+    names = {layer.activation.name for layer in model.layers if layer.activation is not None}
+    sentences = [
+        f"The claims are about these rows, as rounded to {model.dtype}, and about no others.",
+        f"The runtime computes each layer in IEEE {model.dtype} or better, rounding to nearest "
+        f"(u = 2^-{bits}), in any order of summation, with or without fused multiply-add and "
+        "flushing to zero.",
+        "TF32, bfloat16, float16, quantisation and the merging of layers are outside the claim.",
+    ]
+    if smooth := sorted(names - {"relu", "leaky_relu"}):
+        sentences.append(
+            f"The runtime's {' and '.join(smooth)} errs by at most {SMOOTH_ERROR} u * max(1, |f|)."
+        )
+    if "softplus" in names:
+        sentences.append("tract and OpenCV are outside the claim: their softplus overflows.")
+    if model.squashed:
+        sentences.append("The last Softmax or Sigmoid keeps apart logits that differ by 128 u.")
+    return tuple(sentences)

@@ -1,29 +1,27 @@
-"""The two claims, settled for each row by the cheapest bound that is tight enough."""
+"""The two claims about rows, decided for each row by the cheapest bound that is tight enough."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 
-from constructor import progress
 from constructor.errors import InputError
-from constructor.network.layers import Model
-from constructor.proof import pruning
-from constructor.proof.blocks import block_rows, map_blocks
-from constructor.proof.certificate import Certificate, assumptions, hash_data, hash_weights
-from constructor.proof.evaluate import logits
-from constructor.proof.intervals import Arithmetic, Sums, enclose_logits, lead, needed_lead, prepare
-from constructor.proof.premises import check_labels, check_model, check_rows, has_finite_weights
-
-
-@dataclass(frozen=True, eq=False)
-class _Findings:
-    """For each row: the two claims, whether it is known to be wrong, and a bound on its lead."""
-
-    exact: np.ndarray
-    floating: np.ndarray
-    wrong: np.ndarray
-    margin: np.ndarray
+from constructor.model.blocks import block_rows, map_blocks
+from constructor.model.inference import check_rows
+from constructor.model.layers import Model
+from constructor.proof.bounds import pruning
+from constructor.proof.bounds.intervals import (
+    Arithmetic,
+    Sums,
+    enclose_logits,
+    lead,
+    needed_lead,
+    prepare,
+)
+from constructor.proof.certificate import Certificate
+from constructor.proof.claims import Claim, Outcome
+from constructor.proof.hashes import hash_data, hash_weights
+from constructor.proof.premises import assumptions, check_labels, check_model, has_finite_weights
+from constructor.support import progress
 
 
 def prove(model: Model, X: np.ndarray, y: np.ndarray, *, jobs: int | None = None) -> Certificate:
@@ -32,6 +30,8 @@ def prove(model: Model, X: np.ndarray, y: np.ndarray, *, jobs: int | None = None
     ``X`` has shape (N, columns), with categories as codes and NaN for a missing value. A row
     fails if it is not valid, or if the model has no class with its index.
     """
+    if model.python_only:
+        raise InputError("A Python-only activation has no error bound, so nothing can be proved.")
     check_model(model)
     X = check_rows(model, X)
     if not len(X):
@@ -39,63 +39,64 @@ def prove(model: Model, X: np.ndarray, y: np.ndarray, *, jobs: int | None = None
     y = check_labels(X, y)
     with ThreadPoolExecutor(1) as background, np.errstate(all="ignore"):
         data_hash = background.submit(hash_data, X, y)
-        found = (_evaluate if model.python_only else _settle)(model, X, y, jobs)
-    failed = found.wrong if model.python_only else ~(found.exact & found.floating)
-    margin = float(found.margin.min())
+        exact, floating, wrong, least_leads = _decide_rows(model, X, y, jobs)
+    findings = tuple(
+        Claim("rows", arithmetic, Outcome.of(holds, wrong))
+        for arithmetic, holds in (("exact", exact), (model.dtype.name, floating))
+    )
     return Certificate(
         rows=len(X),
         dtype=model.dtype.name,
-        exact=bool(found.exact.all()),
-        floating=bool(found.floating.all()),
-        failed_rows=tuple(np.flatnonzero(failed).tolist()),
-        wrong_rows=tuple(np.flatnonzero(found.wrong).tolist()),
-        margin=margin if np.isfinite(margin) else None,
+        findings=findings,
+        margin=float(least_leads.min()) if np.isfinite(least_leads.min()) else None,
         weights_sha256=hash_weights(model),
         data_sha256=data_hash.result(),
         assumptions=assumptions(model),
         classes=tuple(range(model.n_classes)),
         hidden=model.hidden,
-        evaluated_only=model.python_only,
     )
 
 
-def _settle(model: Model, X: np.ndarray, y: np.ndarray, jobs: int | None) -> _Findings:
+def _decide_rows(
+    model: Model, X: np.ndarray, y: np.ndarray, jobs: int | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: the two claims, whether it is known to be wrong, and a bound on its lead."""
     wrong = (y < 0) | (y >= model.n_classes)
-    margin = np.full(len(X), -np.inf)
+    least_leads = np.full(len(X), -np.inf)
     floating = np.zeros(len(X), bool)
     if not has_finite_weights(model):
-        return _Findings(floating, floating, wrong, margin)
+        return floating, floating, wrong, least_leads
 
-    # These intervals hold the exact logits too, so they settle both claims at once.
+    # These intervals hold the exact logits too, so they decide both claims at once.
     tiers = [Arithmetic(model.dtype), Arithmetic(model.dtype, tight=True)]
     if model.dtype == np.float64:
         # Worked out in float64, a bound on float64 is mostly our own rounding.
         tiers.append(Arithmetic(model.dtype, tight=True, work=np.longdouble))
     for arithmetic in tiers:
         rows = np.flatnonzero(~floating & ~wrong)
-        least, most = _leads(model, X, y, rows, arithmetic, jobs)
-        margin[rows], wrong[rows] = least, most < 0
+        least, most = _lead_bounds(model, X, y, rows, arithmetic, jobs)
+        least_leads[rows], wrong[rows] = least, most < 0
         floating[rows] = least > needed_lead(model, arithmetic)
 
     exact = floating.copy()
     rows = np.flatnonzero(~exact & ~wrong)
-    least, most = _leads(model, X, y, rows, Arithmetic(None, tight=True), jobs)
+    least, most = _lead_bounds(model, X, y, rows, Arithmetic(None, tight=True), jobs)
     exact[rows], wrong[rows] = least > 0, most < 0
 
-    # Balls are slow. The rows left have failed anyway, so stop once the exact claim is lost.
+    # This is slow, and the rows left have failed anyway, so stop once the exact claim is lost.
     rows = np.flatnonzero(~exact)
     if len(rows) and not wrong.any() and _are_numbers(model, X[rows]):
-        from constructor.proof.balls import right_in_real_arithmetic
+        from constructor.proof.bounds.exact import right_in_real_arithmetic
 
         for done, right in enumerate(right_in_real_arithmetic(model, X[rows], y[rows])):
             progress.report("Proving close rows exactly", done + 1, len(rows))
             if not right:
                 break
             exact[rows[done]] = True
-    return _Findings(exact, floating, wrong, margin)
+    return exact, floating, wrong, least_leads
 
 
-def _leads(
+def _lead_bounds(
     model: Model,
     X: np.ndarray,
     y: np.ndarray,
@@ -132,11 +133,3 @@ def _leads(
 
 def _are_numbers(model: Model, X: np.ndarray) -> bool:
     return bool(model.encoding.valid(X).all() and np.isfinite(model.encoding.apply(X)).all())
-
-
-def _evaluate(model: Model, X: np.ndarray, y: np.ndarray, jobs: int | None) -> _Findings:
-    known = (y >= 0) & (y < model.n_classes) & model.encoding.valid(X)
-    values = logits(model, X, jobs).T
-    right = known & (lead(values, values, np.where(known, y, 0)) > 0)
-    never = np.zeros(len(X), bool)
-    return _Findings(never, never, ~right, np.full(len(X), -np.inf))

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from constructor.errors import InputError
-from constructor.network.layers import Model
-from constructor.proof.blocks import map_blocks
-from constructor.proof.evaluate import logits
-from constructor.proof.neighbourhood import (
+from constructor.model.blocks import map_blocks
+from constructor.model.inference import check_rows, logits
+from constructor.model.layers import Model
+from constructor.proof.bounds.neighbourhood import (
     Rows,
     Setting,
     beaten_by_intervals,
     choose_setting,
     enclose_rows,
 )
-from constructor.proof.premises import check_labels, check_model, check_rows, has_finite_weights
-from constructor.proof.relaxation import Norms, measure_norms, reach_of_lines
+from constructor.proof.bounds.relaxation import Norms, measure_norms, reach_of_lines
+from constructor.proof.premises import check_labels, check_model, has_finite_weights
 
 UNITS = ("file", "scaled")
 

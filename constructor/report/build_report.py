@@ -3,15 +3,15 @@
 import os
 from collections.abc import Sequence
 
-from constructor.api import Network
+from constructor.api.network import Network
 from constructor.data.dataset import Dataset
-from constructor.data.wording import counted, listed
-from constructor.files import write_atomically
 from constructor.proof.certificate import Certificate
 from constructor.report.gallery import all_views, gallery
 from constructor.report.page import Block, Bullets, Facts, Heading, Verdict, page
 from constructor.report.plotting import subject_of
 from constructor.report.sections import certificate_section, closest_section, sizes_section
+from constructor.support.files import write_atomically
+from constructor.support.wording import counted, listed
 
 
 def write_build_report(

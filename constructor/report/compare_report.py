@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from constructor.data.dataset import Dataset
-from constructor.data.wording import counted
-from constructor.files import write_atomically
 from constructor.report.gallery import all_views, gallery
-from constructor.report.page import Block, Bullets, Heading, Picture, Table, Verdict, page
+from constructor.report.page import Block, Bullets, Heading, HtmlTable, Picture, Verdict, page
 from constructor.report.plotting import subject_of
 from constructor.report.sections import certificate_section, closest_section, sizes_section
 from constructor.report.style import drawable, house_style, new_figure, palette
+from constructor.support.files import write_atomically
+from constructor.support.wording import counted
 
 if TYPE_CHECKING:
     from constructor.training.comparison import Comparison
@@ -49,7 +49,7 @@ def write_compare_report(
     blocks: list[Block] = [
         verdict(comparison.results, len(dataset.y), len(comparison.test.y)),
         Heading("The results"),
-        Table(header, table),
+        HtmlTable(header, table),
     ]
     if ran:
         blocks.append(Picture.of(results_figure(ran), "The table as a chart, with every seed"))

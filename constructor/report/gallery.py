@@ -7,7 +7,7 @@ import numpy as np
 from constructor.errors import InputError
 from constructor.report.page import Block, Heading, Picture, Turnable
 from constructor.report.plotting import Subject, cloud_notes, cloud_of, draw
-from constructor.report.regions_view import lies_in_a_plane
+from constructor.report.views.regions import lies_in_a_plane
 
 _MOST_TURNED_ROWS = 6_000  # A browser redraws this many between two frames.
 

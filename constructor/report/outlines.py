@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from constructor.api import Network
-from constructor.network.activations import resolve_activation
+from constructor.api.network import Network
+from constructor.construction.assembly.activations import resolve_activation
 
 NO_PART = -1
 

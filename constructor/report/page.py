@@ -41,7 +41,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     """A row whose first cell is indented continues the row above it."""
 
     header: Sequence[str]
@@ -93,7 +93,7 @@ class Turnable:
         return cls(scene, caption)
 
 
-Block = str | Heading | Verdict | Bullets | Facts | Table | Picture | Turnable
+Block = str | Heading | Verdict | Bullets | Facts | HtmlTable | Picture | Turnable
 
 
 def page(title: str, blocks: Sequence[Block]) -> bytes:

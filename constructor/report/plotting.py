@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from constructor import progress
-from constructor.api import Network, load
+from constructor.api.network import Network, load
 from constructor.data.dataset import Dataset
 from constructor.data.load import arrays_for_model, from_arrays
 from constructor.data.scaling import choose_scaling
-from constructor.data.wording import counted
 from constructor.errors import InputError
 from constructor.report.cloud import MAX_ROWS, Cloud, choose_rows, framed, mean_cloud
-from constructor.report.layers_view import affordable_rows, layers_figure
-from constructor.report.means_view import means_figure
-from constructor.report.regions_view import lies_in_a_plane, regions_figure
-from constructor.report.rounds_view import rounds_figure
 from constructor.report.scatter import drawing_notes
 from constructor.report.style import drawable, house_style
+from constructor.report.views.layers import affordable_rows, layers_figure
+from constructor.report.views.means import means_figure
+from constructor.report.views.regions import lies_in_a_plane, regions_figure
+from constructor.report.views.rounds import rounds_figure
+from constructor.support import progress
+from constructor.support.wording import counted
 
 VIEWS = ("means", "regions", "layers", "rounds")
 READING: dict[str, Any] = {"conflicts": "keep"}  # Equal rows of two classes can well be drawn.

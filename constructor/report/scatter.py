@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from constructor.data.wording import counted
 from constructor.report.cloud import Cloud
 from constructor.report.style import INK, MOST_IN_LEGEND, drawable, palette
+from constructor.support.wording import counted
 
 _MOST_VECTOR_DOTS = 3_000  # Beyond this an SVG holds the dots as one image, to stay small.
 _PILE_GRID = 400

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from constructor.api import Network
-from constructor.data.dataset import Column, Dataset
-from constructor.data.wording import counted, listed, rounded_down
-from constructor.decomposition.algorithm1 import algorithm1
-from constructor.decomposition.parts import grid_size
+from constructor.api.network import Network
+from constructor.construction.paper.algorithm1 import algorithm1
+from constructor.construction.parts.parts import grid_size
+from constructor.data.dataset import Dataset
 from constructor.errors import NotProvedError, TooLargeError
 from constructor.geometry.closest import closest_rows
+from constructor.model.schema import Column
 from constructor.proof.certificate import Certificate
 from constructor.report.cloud import choose_rows
-from constructor.report.page import Block, Bullets, Facts, Heading, Picture, Table
+from constructor.report.page import Block, Bullets, Facts, Heading, HtmlTable, Picture
 from constructor.report.plotting import Subject
 from constructor.report.style import drawable, house_style, new_figure
+from constructor.support.wording import counted, listed, rounded_down
 
 _MOST_COLUMNS = 8
 _LARGEST_BOUND = 10_000_000  # Nodes. Past this, Algorithm 1 is not waited for.
@@ -78,7 +79,7 @@ def sizes_section(subject: Subject, networks: Sequence[tuple[str, Network]]) -> 
         words += [_share_in_words(name, sum(hidden), sum(bound)) for name, hidden in sizes]
         sizes.append(("The paper's bound", bound))
     rows = [[name, *(f"{n:,}" for n in (*hidden, sum(hidden)))] for name, hidden in sizes]
-    table = [Table(("Nodes", "Layer 1", "Layer 2", "Both"), rows)] if rows else []
+    table = [HtmlTable(("Nodes", "Layer 1", "Layer 2", "Both"), rows)] if rows else []
     return [Heading("Size against the paper's bound"), *table, " ".join(words)]
 
 
@@ -136,7 +137,7 @@ def closest_section(dataset: Dataset) -> list[Block]:
         column = dataset.schema.columns[place]
         table.append([column.name, *(_cell(column, value) for value in dataset.X[pair, place])])
     header = ["", *(_place(dataset, row) for row in pair)]
-    return [Heading("The closest rows"), words, Table(header, table)]
+    return [Heading("The closest rows"), words, HtmlTable(header, table)]
 
 
 def _as_images(dataset: Dataset, pair: np.ndarray) -> Picture | None:

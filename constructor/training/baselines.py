@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from constructor.data.scaling import Scaling, choose_scaling
+from constructor.data.scaling import choose_scaling
 from constructor.errors import InputError
-from constructor.network.layers import Nonlinearity
+from constructor.model.activations import Nonlinearity
+from constructor.model.scaling import Scaling
 from constructor.training.descent import Recipe, as_tensor, descend, seeded
 from constructor.training.modules import module_of, random_layers
-from constructor.training.plan import Plan
+from constructor.training.protocol import Protocol
 
 _LARGEST_BATCH = 200
 _LEAST_STEPS = 8  # An epoch of a small set still has this many steps.
@@ -108,19 +109,21 @@ def choose_recipe(
     start: Callable[[], nn.Module],
     points: np.ndarray,
     y: np.ndarray,
-    plan: Plan,
+    protocol: Protocol,
     trial: Trial,
     seed: int,
 ) -> Recipe:
-    """The plan's recipe. Without a rate, the one that does best in the ``trial``.
+    """The protocol's recipe. Without a rate, the one that does best in the ``trial``.
 
     It is judged by the training loss over the trial's second half, so no test row has a say.
     """
-    batch = plan.batch or min(_LARGEST_BATCH, max(4, len(y) // _LEAST_STEPS))
-    recipe = Recipe(plan.optimizer, plan.rate or trial.rates[0], batch, plan.epochs, decay=True)
-    if plan.rate is not None:
+    batch = protocol.batch or min(_LARGEST_BATCH, max(4, len(y) // _LEAST_STEPS))
+    recipe = Recipe(
+        protocol.optimizer, protocol.rate or trial.rates[0], batch, protocol.epochs, decay=True
+    )
+    if protocol.rate is not None:
         return recipe
-    epochs = min(plan.epochs, math.ceil(trial.steps / math.ceil(len(y) / batch)))
+    epochs = min(protocol.epochs, math.ceil(trial.steps / math.ceil(len(y) / batch)))
 
     def loss(rate: float) -> float:
         short = replace(recipe, rate=rate, epochs=epochs, decay=trial.decay)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from constructor.data.dataset import Dataset
 from constructor.data.load import arrays_for_model, from_arrays
-from constructor.errors import InputError
+from constructor.errors import InputError, for_caller
 from constructor.options import METHODS, Options
 from constructor.training import table
 from constructor.training.holdout import hold_out
-from constructor.training.plan import HIDDEN, HOLDOUT, Plan
+from constructor.training.protocol import HIDDEN, HOLDOUT, Protocol
 from constructor.training.results import Result
 from constructor.training.saving import save_results
 
@@ -27,13 +27,13 @@ _BUILD_OPTIONS = {field.name for field in fields(Options)} - {"method"}
 class Comparison:
     """The results, in the order of the table that ``print`` shows. Index it by a result's name.
 
-    ``train``, ``test`` and ``plan`` are the package's inner forms, and may change.
+    ``train``, ``test`` and ``protocol`` are the package's inner forms, and may change.
     """
 
     results: tuple[Result, ...]
     train: Dataset
     test: Dataset
-    plan: Plan
+    protocol: Protocol
     held_out: bool
 
     def __getitem__(self, name: str) -> Result:
@@ -46,7 +46,8 @@ class Comparison:
     def notes(self) -> tuple[str, ...]:
         """Sentences on how the table was made, and on the networks that are missing from it."""
         rows = (len(self.train.y), len(self.test.y))
-        return table.notes(self.results, self.plan, *rows, self.held_out)
+        notes = table.notes(self.results, self.protocol, *rows, self.held_out)
+        return tuple(map(for_caller, notes))
 
     def to_json(self) -> dict[str, Any]:
         """What ``compare --json`` prints."""
@@ -78,12 +79,12 @@ def compare(
     methods: Sequence[str] = METHODS,
     hidden: Sequence[int] | Sequence[Sequence[int]] = HIDDEN,
     modules: "nn.Module | Mapping[str, nn.Module] | None" = None,
-    seeds: int = Plan.seeds,
-    optimizer: str = Plan.optimizer,
+    seeds: int = Protocol.seeds,
+    optimizer: str = Protocol.optimizer,
     rate: float | None = None,
     batch: int | None = None,
-    epochs: int = Plan.epochs,
-    tune_epochs: int = Plan.tune_epochs,
+    epochs: int = Protocol.epochs,
+    tune_epochs: int = Protocol.tune_epochs,
     holdout: float | None = None,
     **options: Any,
 ) -> Comparison:
@@ -110,7 +111,7 @@ def compare(
     if (X_test is None) != (y_test is None):
         raise InputError("Give both X_test and y_test, or neither.")
     names = (methods,) if isinstance(methods, str) else tuple(dict.fromkeys(methods))
-    plan = Plan(names, _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs)
+    protocol = Protocol(names, _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs)
     shape = Options(**{key: options.pop(key) for key in options.keys() & _BUILD_OPTIONS})
     train, test = from_arrays(X, y, **options), None
     if X_test is not None:
@@ -120,14 +121,14 @@ def compare(
         )
     if modules is not None and not isinstance(modules, Mapping):
         modules = {"own module": modules}
-    return compare_datasets(train, test, shape, plan, holdout, modules)
+    return compare_datasets(train, test, shape, protocol, holdout, modules)
 
 
 def compare_datasets(
     train: Dataset,
     test: Dataset | None,
     options: Options,
-    plan: Plan,
+    protocol: Protocol,
     holdout: float | None = None,
     modules: "Mapping[str, nn.Module] | None" = None,
 ) -> Comparison:
@@ -136,13 +137,13 @@ def compare_datasets(
 
     if test is not None and holdout is not None:
         raise InputError("--holdout is for data without test rows. Give it or --test, not both.")
-    if not (plan.methods or plan.hidden or modules):
+    if not (protocol.methods or protocol.hidden or modules):
         raise InputError("There is nothing to compare: give a method, hidden sizes or a module.")
     held_out = test is None
     if test is None:
         train, test = hold_out(train, HOLDOUT if holdout is None else holdout, options.seed)
-    results = run_contest(train, test, options, plan, modules or {})
-    return Comparison(results, train, test, plan, held_out)
+    results = run_contest(train, test, options, protocol, modules or {})
+    return Comparison(results, train, test, protocol, held_out)
 
 
 def reading_for_test(reading: Mapping[str, Any]) -> dict[str, Any]:

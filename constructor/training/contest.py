@@ -1,4 +1,4 @@
-"""Runs each way of getting a network over the seeds of a plan."""
+"""Runs each way of getting a network over the seeds of a protocol."""
 
 import contextvars
 from collections.abc import Callable, Iterator, Mapping
@@ -9,17 +9,17 @@ from functools import partial
 import torch
 from torch import nn
 
-from constructor import progress
-from constructor.api import build
+from constructor.api.building import build
+from constructor.construction.assembly.activations import resolve_activation, with_slope
+from constructor.construction.problem import pose
 from constructor.data.dataset import Dataset
 from constructor.errors import ConstructorError, InputError
-from constructor.network.activations import resolve_activation, with_slope
-from constructor.network.layers import Nonlinearity
+from constructor.model.activations import Nonlinearity
 from constructor.options import Options
-from constructor.problem import pose
+from constructor.support import progress
 from constructor.training import baselines, tuning
 from constructor.training.descent import Fit, fit, seeded, warm_up
-from constructor.training.plan import Plan
+from constructor.training.protocol import Protocol
 from constructor.training.results import Result, Run
 from constructor.training.runs import Bench, constructed_run, module_run, trained_run, tuned_runs
 
@@ -29,7 +29,11 @@ _TORCH_SLOPE = 0.01
 
 
 def run_contest(
-    train: Dataset, test: Dataset, options: Options, plan: Plan, modules: Mapping[str, nn.Module]
+    train: Dataset,
+    test: Dataset,
+    options: Options,
+    protocol: Protocol,
+    modules: Mapping[str, nn.Module],
 ) -> tuple[Result, ...]:
     """The constructed networks, then those from a random start, then the fine-tuned ones."""
     activation = _trainable(options)
@@ -42,11 +46,11 @@ def run_contest(
     n_classes = len(train.schema.classes)
     for name, module in modules.items():
         baselines.check_module(name, module, bench.points, n_classes)
-    seeds = range(options.seed, options.seed + plan.seeds)
+    seeds = range(options.seed, options.seed + protocol.seeds)
 
-    built = [_constructed(bench, replace(options, method=name), seeds) for name in plan.methods]
+    built = [_constructed(bench, replace(options, method=name), seeds) for name in protocol.methods]
     first = next((result for result in built if result.runs), None)
-    sizes = {f"trained ({', '.join(map(str, hidden))})": hidden for hidden in plan.hidden}
+    sizes = {f"trained ({', '.join(map(str, hidden))})": hidden for hidden in protocol.hidden}
     if first is not None and first.hidden is not None:
         sizes = {f"trained, size of {first.name}": first.hidden, **sizes}
 
@@ -56,11 +60,11 @@ def run_contest(
         for name, hidden in sizes.items():
             start = partial(baselines.random_start, bench.points, n_classes, hidden, activation)
             measure = partial(trained_run, activation=activation)
-            trained.append(_trained(name, start, measure, bench, plan, seeds))
+            trained.append(_trained(name, start, measure, bench, protocol, seeds))
         for name, module in modules.items():
             start = partial(baselines.fresh_copy, module, train.X.dtype)
-            trained.append(_trained(f"trained, {name}", start, module_run, bench, plan, seeds))
-        tuned = _tuned(first, bench, plan) if first is not None and plan.tune_epochs else ()
+            trained.append(_trained(f"trained, {name}", start, module_run, bench, protocol, seeds))
+        tuned = _tuned(first, bench, protocol) if first is not None and protocol.tune_epochs else ()
     return (*built, *trained, *tuned)
 
 
@@ -84,12 +88,12 @@ def _trained(
     start: Callable[[], nn.Module],
     measure: Callable[[Bench, int, Fit], Run],
     bench: Bench,
-    plan: Plan,
+    protocol: Protocol,
     seeds: range,
 ) -> Result:
-    points, y, trial = bench.points, bench.train.y, baselines.TRIALS[plan.optimizer]
+    points, y, trial = bench.points, bench.train.y, baselines.TRIALS[protocol.optimizer]
     with _heading(name):
-        recipe = baselines.choose_recipe(start, points, y, plan, trial, seeds[0])
+        recipe = baselines.choose_recipe(start, points, y, protocol, trial, seeds[0])
     runs = []
     for seed in seeds:
         with _heading(f"{name}, seed {seed}"), seeded(seed):
@@ -97,7 +101,7 @@ def _trained(
     return Result(name, "trained", tuple(runs), recipe.rate)
 
 
-def _tuned(built: Result, bench: Bench, plan: Plan) -> tuple[Result, ...]:
+def _tuned(built: Result, bench: Bench, protocol: Protocol) -> tuple[Result, ...]:
     train = bench.train
     networks = [(run, run.network) for run in built.runs if run.network is not None]
     run, network = networks[0]
@@ -105,7 +109,7 @@ def _tuned(built: Result, bench: Bench, plan: Plan) -> tuple[Result, ...]:
     points = tuning.points_of(model, train.X)
     start = partial(tuning.Tunable, model.layers, points, train.image)
     with _heading("fine-tuning"):
-        shorter = replace(plan, epochs=plan.tune_epochs)
+        shorter = replace(protocol, epochs=protocol.tune_epochs)
         recipe = baselines.choose_recipe(start, points, train.y, shorter, tuning.TRIAL, run.seed)
     pairs = []
     for run, network in networks:

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from constructor import progress
-from constructor.network.layers import Nonlinearity
+from constructor.model.activations import Nonlinearity
+from constructor.support import progress
 from constructor.training.modules import module_of, random_layers
 
 _BLOCK = 4096  # Rows evaluated at a time.

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from constructor.data.encoding import Encoding
 from constructor.export.torch_module import to_torch
-from constructor.network.layers import Dense, Model, Nonlinearity
+from constructor.model.activations import Nonlinearity
+from constructor.model.encoding import Encoding
+from constructor.model.layers import Dense, Model
 
 
 def random_layers(

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from statistics import median, median_low
 from typing import TYPE_CHECKING, Any, Literal
 
-from constructor.network.layers import Model
+from constructor.model.layers import Model
 from constructor.proof.certificate import Certificate
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from constructor.api import Network
+    from constructor.api.network import Network
 
 Kind = Literal["constructed", "trained", "fine-tuned"]
 

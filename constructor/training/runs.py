@@ -6,22 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import nn
 
-from constructor import progress
-from constructor.api import Network, construct
+from constructor.api.building import construct
+from constructor.api.network import Network
 from constructor.data.dataset import Dataset
-from constructor.data.scaling import Scaling
 from constructor.errors import InputError
-from constructor.export.torch_module import Encode, Scale
-from constructor.export.torch_reader import from_torch
-from constructor.network.layers import Model, Nonlinearity
+from constructor.model.activations import Nonlinearity
+from constructor.model.inference import logits
+from constructor.model.layers import Model
+from constructor.model.scaling import Scaling
+from constructor.model.torch_layers import Encode, Scale
 from constructor.options import Options
 from constructor.proof.certificate import Certificate
-from constructor.proof.evaluate import logits
-from constructor.proof.prove import prove
 from constructor.proof.radius import certified_radii
+from constructor.proof.readers.torch_reader import from_torch
+from constructor.proof.specification import Specification, certify
+from constructor.support import progress
 from constructor.training.descent import Epoch, Fit, Recipe, assess, descend, predicted, seeded
 from constructor.training.modules import layers_of
-from constructor.training.plan import RADIUS_ROWS
+from constructor.training.protocol import RADIUS_ROWS
 from constructor.training.results import Run
 from constructor.training.tuning import Tunable, conditioned, points_of
 
@@ -86,7 +88,7 @@ def tuned_runs(bench: Bench, built: Run, network: Network, recipe: Recipe) -> tu
             if epoch.errors == 0:
                 search.offer(epoch, replace(start, layers=module.layers()))
     training = time.perf_counter() - began - search.seconds
-    search.settle()
+    search.judge()
     last = replace(start, layers=module.layers())
     return (
         _proved_run(bench, built.seed, last, training, epoch.number),
@@ -111,9 +113,9 @@ class _Search:
         if epoch.loss < self.loss:
             self.waiting.append((epoch, model))
         if len(self.waiting) > self.room:
-            self.settle()
+            self.judge()
 
-    def settle(self) -> None:
+    def judge(self) -> None:
         for epoch, model in sorted(self.waiting, key=lambda pair: pair[0].loss):
             certificate, seconds = _timed_proof(self.bench, model)
             self.seconds += seconds
@@ -125,8 +127,8 @@ class _Search:
 
 def _timed_proof(bench: Bench, model: Model) -> tuple[Certificate, float]:
     began = time.perf_counter()
-    certificate = prove(model, bench.train.X, bench.train.y, jobs=bench.jobs)
-    return certificate.for_dataset(bench.train), time.perf_counter() - began
+    certificate = certify([model], Specification(bench.train), bench.jobs)
+    return certificate, time.perf_counter() - began
 
 
 def _proved_run(bench: Bench, seed: int, model: Model, seconds: float, epochs: int) -> Run:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from constructor.data.dataset import Schema
 from constructor.errors import InputError
-from constructor.export.metadata import Metadata, describe_features
 from constructor.export.onnx_writer import attach_metadata, write_graph
-from constructor.files import write_atomically
+from constructor.model.schema import Schema
+from constructor.proof.readers.metadata import Metadata, describe_features
+from constructor.support.files import write_atomically
 from constructor.training.results import Result, Run
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from constructor.data.wording import counted
-from constructor.training.plan import RADIUS_ROWS, Plan
+from constructor.support.wording import counted
+from constructor.training.protocol import RADIUS_ROWS, Protocol
 from constructor.training.results import Result
 
 HEADER = ("Network", "Nodes", "Parameters", "Seconds", "Wrong rows", "Proved", "Test %", "Radius")
@@ -34,24 +34,26 @@ def as_text(results: Sequence[Result]) -> str:
 
 
 def notes(
-    results: Sequence[Result], plan: Plan, train_rows: int, test_rows: int, held_out: bool
+    results: Sequence[Result], protocol: Protocol, train_rows: int, test_rows: int, held_out: bool
 ) -> tuple[str, ...]:
     """What a reader needs to know to judge the table."""
     origin = ", held out from each class" if held_out else ""
     sample = f"{RADIUS_ROWS} of the" if test_rows > RADIUS_ROWS else "the"
     sentences = [
         f"{counted(train_rows, 'training row')} and {counted(test_rows, 'test row')}{origin}. "
-        + (f"Figures are medians of {plan.seeds} seeds." if plan.seeds > 1 else "One seed."),
+        + (
+            f"Figures are medians of {protocol.seeds} seeds." if protocol.seeds > 1 else "One seed."
+        ),
         "Wrong rows and Proved are about the training rows. Seconds include the proof.",
         f"Radius is the median certified Euclidean radius of {sample} test rows, in the file's "
         "units; a wrong row counts as 0.",
     ]
     if any(result.kind != "constructed" for result in results):
-        optimizer = {"adam": "Adam", "sgd": "SGD with momentum"}[plan.optimizer]
-        trial = " Rates come from short trials, which Seconds leave out." * (plan.rate is None)
+        optimizer = {"adam": "Adam", "sgd": "SGD with momentum"}[protocol.optimizer]
+        trial = " Rates come from short trials, which Seconds leave out." * (protocol.rate is None)
         sentences.append(
             f"Training is by {optimizer}, until no row is wrong or for "
-            f"{counted(plan.epochs, 'epoch')}.{trial}"
+            f"{counted(protocol.epochs, 'epoch')}.{trial}"
         )
     return (*sentences, *(_details(result) for result in results))
 

@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from constructor.api import Network
+from constructor.api.network import Network
+from constructor.construction.assembly.activations import resolve_activation
+from constructor.construction.assembly.layers import assemble_layers
 from constructor.data.dataset import Dataset
-from constructor.network.activations import resolve_activation
-from constructor.network.assembly import assemble_layers
-from constructor.network.layers import Dense, Model
-from constructor.network.leads import leads
-from constructor.proof.evaluate import logits
+from constructor.model.inference import leads, logits
+from constructor.model.layers import Dense, Model
 from constructor.training.baselines import Trial, sample_of, training_scaling
 from constructor.training.modules import copy_of, module_of
 

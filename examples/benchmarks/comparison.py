@@ -14,7 +14,7 @@ from constructor.data.load import load_dataset, load_for_model
 from constructor.options import Options
 from constructor.training import table
 from constructor.training.comparison import Comparison, compare_datasets, reading_for_test
-from constructor.training.plan import Plan
+from constructor.training.protocol import Protocol
 
 # A title, the training rows, the test rows, and how to read them.
 SETS = {
@@ -37,7 +37,7 @@ def compare_on(name: str, folder: Path) -> Comparison:
         test = load_for_model(
             folder / test_file, *model, labelled=True, **reading_for_test(reading)
         )
-    return compare_datasets(train, test, Options(), Plan())
+    return compare_datasets(train, test, Options(), Protocol())
 
 
 def markdown(title: str, comparison: Comparison, seconds: float) -> str:

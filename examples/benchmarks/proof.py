@@ -14,14 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
-from constructor.api import construct
+from constructor.api.building import construct
 from constructor.data.dataset import Dataset
 from constructor.data.load import from_arrays, load_dataset
-from constructor.export.onnx_reader import read_onnx
 from constructor.export.onnx_writer import write_graph
 from constructor.options import Options
 from constructor.proof.prove import prove
 from constructor.proof.radius import certified_radii
+from constructor.proof.readers.onnx_reader import read_onnx
 
 NAMES = ("satellite", "shuttle", "letter", "mnist", "table")
 BATCH = 2_000

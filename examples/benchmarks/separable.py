@@ -18,9 +18,9 @@ from pathlib import Path
 from plane_solver import IMAGES, by_constructor, by_whole_cvxpy, measure
 
 import constructor
+from constructor.api.separability import Pair
 from constructor.data.load import load_dataset
 from constructor.evidence import check_evidence
-from constructor.separability import Pair
 
 KNOWN = "mnist/pair-distances.csv"
 KNOWN_TO = 2.5e-3  # The table is good to 0.2%, and then rounded.

@@ -108,7 +108,7 @@ def test_too_many_nodes_exit_with_1(run, folder, method):
 
 
 def test_the_papers_method_refuses_spam_before_any_plane_is_solved(run, shared_data, monkeypatch):
-    monkeypatch.setattr("constructor.decomposition.split.separate_rows", None)
+    monkeypatch.setattr("constructor.construction.parts.split.separate_rows", None)
     spam = shared_data / "tables" / "spam-train.csv"
     result = run("build", spam, "--conflicts", "drop", "--method", "paper", "-o", "m.onnx")
     assert result.code == 1

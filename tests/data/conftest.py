@@ -1,6 +1,7 @@
 import pytest
 
 from constructor.data.load import load_dataset, load_for_model
+from constructor.errors import in_a_shell
 
 
 @pytest.fixture
@@ -30,3 +31,10 @@ def read_for(write):
         return load_for_model(write(content, "new.csv"), *model, labelled=labelled, **options)
 
     return read_file
+
+
+@pytest.fixture(autouse=True)
+def flags_in_messages():
+    """These tests look for options by their flags, as the command words them."""
+    with in_a_shell():
+        yield

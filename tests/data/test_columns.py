@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from constructor.data.dataset import Column
 from constructor.data.dates import parse_date
 from constructor.data.load import from_arrays
 from constructor.data.numbers import parse_number
 from constructor.errors import InputError
+from constructor.model.schema import Column
 
 MIXED = """size,colour,open,day,label
 1,red,true,1970-01-02,a

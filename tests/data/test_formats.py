@@ -11,7 +11,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from constructor.data import limits, streams
+from constructor.data import limits
+from constructor.data.formats import streams
 from constructor.data.load import from_arrays, load_dataset
 from constructor.errors import InputError
 

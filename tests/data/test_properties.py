@@ -20,8 +20,8 @@ from constructor.data.dates import parse_date
 from constructor.data.formats.arff import read_arff
 from constructor.data.formats.idx import read_idx
 from constructor.data.formats.libsvm import read_libsvm
-from constructor.data.safe_csv import as_text, unguarded
 from constructor.errors import InputError
+from constructor.support.safe_csv import as_text, unguarded
 
 seeded = settings(
     derandomize=True,

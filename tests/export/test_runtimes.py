@@ -11,14 +11,15 @@ from onnx.reference import ReferenceEvaluator
 from sklearn.datasets import load_digits
 
 import constructor
-from constructor.data.encoding import Encoding
 from constructor.data.load import from_arrays
 from constructor.errors import InputError
 from constructor.export.onnx_writer import why_not_savable, write_graph
 from constructor.export.torch_module import to_torch
 from constructor.export.vectors import expected_outputs
-from constructor.network.layers import ACTIVATIONS, Dense, Model, Nonlinearity
-from constructor.proof.activations import activate, activation_error
+from constructor.model.activations import ACTIVATIONS, Nonlinearity, activate
+from constructor.model.encoding import Encoding
+from constructor.model.layers import Dense, Model
+from constructor.proof.bounds.activations import activation_error
 
 OUTPUTS = ["logits", "class_index", "valid"]
 MAIN_ACTIVATIONS = ["relu", "sigmoid", "tanh", "leaky_relu"]

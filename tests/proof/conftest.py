@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from constructor.data.encoding import Encoding
-from constructor.network.layers import Dense, Model, Nonlinearity
+from constructor.model.activations import Nonlinearity
+from constructor.model.encoding import Encoding
+from constructor.model.layers import Dense, Model
 
 
 @pytest.fixture(scope="session")

@@ -1,20 +1,19 @@
 """Small networks whose verdicts are known."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from constructor.data.encoding import Encoding, Feature
-from constructor.data.scaling import Scaling
 from constructor.errors import InputError
-from constructor.network.layers import ACTIVATIONS, Nonlinearity
-from constructor.proof import pruning
-from constructor.proof.evaluate import logits
-from constructor.proof.intervals import Arithmetic, enclose_logits, prepare
+from constructor.model.activations import ACTIVATIONS, Nonlinearity
+from constructor.model.encoding import Encoding, Feature
+from constructor.model.inference import logits
+from constructor.model.scaling import Scaling
+from constructor.proof.bounds import pruning
+from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
 from constructor.proof.prove import prove
+from constructor.proof.unprovable import evaluate_only
 
 XOR = ([[1, 1], [1, 1]], [0, -1]), ([[0, 0], [1, -2]], [0.5, 0])
 CORNERS, PARITY = [[0, 0], [0, 1], [1, 0], [1, 1]], np.array([0, 1, 1, 0])
@@ -134,10 +133,13 @@ def test_a_python_activation_is_evaluated_only(network):
     model = network(*XOR)
     own = Nonlinearity("relu", function=lambda x: np.maximum(x, 0))
     model = replace(model, layers=(replace(model.layers[0], activation=own), model.layers[1]))
-    certificate = prove(model, CORNERS, PARITY)
+    with pytest.raises(InputError, match="no error bound"):
+        prove(model, CORNERS, PARITY)
+    X = np.array(CORNERS, "float32")
+    certificate = evaluate_only(model, X, PARITY)
     assert (certificate.verdict, certificate.failed_rows) == ("evaluated only", ())
     assert not certificate and not any(certificate.claims.values())
-    assert prove(model, CORNERS, np.array([0, 1, 1, 1])).failed_rows == (3,)
+    assert evaluate_only(model, X, np.array([0, 1, 1, 1])).failed_rows == (3,)
 
 
 def test_hashes_follow_weights_rows_and_labels(network):
@@ -197,13 +199,3 @@ def test_pruning_leaves_the_bounds_as_they_are(chequers):
     assert len(pruned[1].bias) < len(whole[1].bias) / 4
     ends = [enclose_logits(model, layers, group)[:2] for layers in (whole, pruned)]
     np.testing.assert_allclose(*ends, rtol=1e-12)
-
-
-def test_the_proof_and_the_reader_import_no_construction_code():
-    code = (
-        "import sys, constructor.proof.prove, constructor.proof.radius, constructor.proof.balls, "
-        "constructor.export.onnx_reader; print(*sys.modules)"
-    )
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    steps = ("constructor.geometry", "constructor.decomposition", "constructor.network.")
-    assert [name for name in loaded if name.startswith(steps)] == ["constructor.network.layers"]

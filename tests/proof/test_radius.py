@@ -7,14 +7,14 @@ from sklearn.datasets import load_digits, load_iris
 from torch import nn
 
 import constructor
-from constructor.data.encoding import Encoding, Feature
-from constructor.data.scaling import Scaling
 from constructor.errors import InputError
 from constructor.export.torch_module import to_torch
-from constructor.export.torch_reader import from_torch
-from constructor.network.layers import ACTIVATIONS
-from constructor.proof.evaluate import logits
+from constructor.model.activations import ACTIVATIONS
+from constructor.model.encoding import Encoding, Feature
+from constructor.model.inference import logits
+from constructor.model.scaling import Scaling
 from constructor.proof.radius import certified_at, certified_radii
+from constructor.proof.readers.torch_reader import from_torch
 
 PLANE = ([[3, 4], [0, 0]], [0, 0])
 

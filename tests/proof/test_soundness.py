@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from constructor.data.scaling import Scaling
-from constructor.network.layers import ACTIVATIONS, Nonlinearity
-from constructor.proof.balls import right_in_real_arithmetic
-from constructor.proof.intervals import Arithmetic, enclose_logits, prepare
+from constructor.model.activations import ACTIVATIONS, Nonlinearity
+from constructor.model.scaling import Scaling
+from constructor.proof.bounds.exact import right_in_real_arithmetic
+from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
+from constructor.proof.bounds.relaxation import _lines, _spectral_bound
 from constructor.proof.prove import prove
 from constructor.proof.radius import certified_radii
-from constructor.proof.relaxation import _lines, _spectral_bound
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 seeds = st.integers(0, 2**32)

@@ -9,10 +9,10 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.decomposition import PCA
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from constructor import projection
+from constructor.api import projection
+from constructor.api.projection import ClassMeanProjection
 from constructor.errors import InputError
 from constructor.geometry.class_means import mean_axes
-from constructor.projection import ClassMeanProjection
 
 
 def direct_eigendecomposition(X, y):

@@ -5,7 +5,7 @@ from sklearn.datasets import make_blobs
 
 import constructor
 from constructor.data.load import from_arrays
-from constructor.network.layers import ACTIVATIONS
+from constructor.model.activations import ACTIVATIONS
 from constructor.report.outlines import (
     NO_PART,
     cell_classes,
@@ -15,7 +15,7 @@ from constructor.report.outlines import (
     parts_of_rows,
 )
 from constructor.report.plotting import subject_of
-from constructor.report.regions_view import plan_of
+from constructor.report.views.regions import region_map
 
 X, BLOBS = make_blobs(180, centers=9, cluster_std=0.25, random_state=3)
 X = (X * (100, 0.01) + (5000, 0)).astype(np.float32)
@@ -68,31 +68,31 @@ def test_the_papers_network_gives_back_the_parts_of_its_last_class_too(last, tmp
 @pytest.mark.parametrize("method", ["compact", "paper", "accurate"])
 def test_the_regions_show_the_networks_own_answers(method, tmp_path):
     network = saved_and_loaded(constructor.build(X, Y, method=method), tmp_path)
-    plan = plan_of(network, X, Y)
-    side = len(plan.regions)
+    chart = region_map(network, X, Y)
+    side = len(chart.regions)
     pixels = np.random.default_rng(0).integers(side, size=(300, 2))
-    places = plan.low + (pixels + 0.5) / side * (plan.high - plan.low)
-    assert plan.regions[pixels[:, 1], pixels[:, 0]].tolist() == network.predict(places).tolist()
+    places = chart.low + (pixels + 0.5) / side * (chart.high - chart.low)
+    assert chart.regions[pixels[:, 1], pixels[:, 0]].tolist() == network.predict(places).tolist()
 
 
 def test_a_lone_face_is_drawn_half_way_between_the_classes_in_the_files_units():
     rows = np.array([[1000, 0], [1000, 0.01], [3000, 0], [3000, 0.01]], np.float32)
     y = np.array([0, 0, 1, 1])
-    (edge,) = plan_of(constructor.build(rows, y), rows, y).edges
+    (edge,) = region_map(constructor.build(rows, y), rows, y).edges
     np.testing.assert_allclose(edge[:, 0], 2000, rtol=0.01)
 
 
 def test_a_face_is_a_border_only_where_the_answer_changes():
     network = constructor.build(X, Y, method="paper")
-    plan = plan_of(network, X, Y)
+    chart = region_map(network, X, Y)
 
     def length(lines):
-        return np.linalg.norm((lines[:, 1] - lines[:, 0]) / (plan.high - plan.low), axis=1).sum()
+        return np.linalg.norm((lines[:, 1] - lines[:, 0]) / (chart.high - chart.low), axis=1).sum()
 
     # Each change between two neighbouring pixels is 1 / sqrt(2) to 1 pixel of border.
-    changes = sum(np.count_nonzero(np.diff(plan.regions, axis=axis)) for axis in (0, 1))
-    assert 0.65 < length(plan.borders) * len(plan.regions) / changes < 1.05
-    assert length(plan.borders) < 0.9 * length(plan.edges)
+    changes = sum(np.count_nonzero(np.diff(chart.regions, axis=axis)) for axis in (0, 1))
+    assert 0.65 < length(chart.borders) * len(chart.regions) / changes < 1.05
+    assert length(chart.borders) < 0.9 * length(chart.edges)
 
 
 def test_only_the_stretches_that_bound_a_cell_are_edges():

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from constructor.progress import listening
+from constructor.support.progress import listening
 
 QUICK = (
     "--method",

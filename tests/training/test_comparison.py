@@ -12,8 +12,9 @@ from torch import nn
 import constructor
 from constructor import InputError
 from constructor.data.load import from_arrays
-from constructor.network.layers import ACTIVATIONS
-from constructor.proof.evaluate import logits
+from constructor.model.activations import ACTIVATIONS
+from constructor.model.inference import logits
+from constructor.proof.specification import certify
 from constructor.training import runs, tuning
 
 X, Y = load_iris(return_X_y=True)
@@ -81,7 +82,7 @@ def test_a_refused_method_is_a_row_that_says_why():
     comparison = quick(methods=["paper"], max_nodes=2, hidden=(4,))
     refused, trained = comparison.results
     assert (refused.runs, refused.proved, refused.hidden) == ((), False, None)
-    assert "--max-nodes" in refused.failure
+    assert "max_nodes=" in refused.failure
     assert f"paper: {refused.failure}" in comparison.notes
     assert "not built" in str(comparison)
     assert trained.hidden == (4,)
@@ -119,8 +120,7 @@ def test_an_epoch_is_best_only_if_its_proof_holds(monkeypatch):
     best = quick(rate=1e-3)[BEST].runs[0].epochs
     monkeypatch.setattr(runs, "_WAITING_BYTES", 0)
     assert quick(rate=1e-3)[BEST].runs[0].epochs == best > 0
-    prove = runs.prove
-    monkeypatch.setattr(runs, "prove", lambda *a, **k: replace(prove(*a, **k), floating=False))
+    monkeypatch.setattr(runs, "certify", lambda *a: replace(certify(*a), floating=False))
     assert quick(rate=1e-3)[BEST].runs[0].epochs == 0
 
 
@@ -158,10 +158,10 @@ def test_a_table_with_categories_and_gaps_in_float64():
         ({"methods": ["best"]}, "Unknown method"),
         ({"methods": []}, "nothing to compare"),
         ({"hidden": 5}, "layer sizes"),
-        ({"hidden": (4, 0)}, "--hidden"),
-        ({"hidden": (60_000, 60_000)}, "--hidden"),
+        ({"hidden": (4, 0)}, "hidden="),
+        ({"hidden": (60_000, 60_000)}, "hidden="),
         ({"holdout": 0.5}, "not both"),
-        ({"rate": float("nan")}, "--rate"),
+        ({"rate": float("nan")}, "rate="),
         ({"scale": "huge"}, "Unknown scale"),
         ({"colour": "red"}, "Unknown option"),
         ({"activation": lambda t: np.maximum(t, 0) ** 2}, "no gradient"),

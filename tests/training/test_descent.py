@@ -5,10 +5,10 @@ import pytest
 import torch
 from sklearn.datasets import make_moons
 
-from constructor.network.layers import Nonlinearity
+from constructor.model.activations import Nonlinearity
 from constructor.training import baselines
 from constructor.training.descent import Recipe, fit, predicted, seeded, train_dense
-from constructor.training.plan import Plan
+from constructor.training.protocol import Protocol
 
 X, Y = make_moons(120, noise=0.05, random_state=0)
 POINTS = X.astype(np.float32)
@@ -50,9 +50,9 @@ def test_the_trial_passes_over_rates_that_diverge_or_crawl():
     def start():
         return baselines.random_start(POINTS, 2, (8,), RELU)
 
-    plan, trial = Plan(optimizer="sgd", epochs=5), baselines.Trial((1e30, 0.1, 1e-9))
-    assert baselines.choose_recipe(start, POINTS, Y, plan, trial, 0).rate == 0.1
-    assert baselines.choose_recipe(start, POINTS, Y, Plan(rate=7.0), trial, 0).rate == 7.0
+    protocol, trial = Protocol(optimizer="sgd", epochs=5), baselines.Trial((1e30, 0.1, 1e-9))
+    assert baselines.choose_recipe(start, POINTS, Y, protocol, trial, 0).rate == 0.1
+    assert baselines.choose_recipe(start, POINTS, Y, Protocol(rate=7.0), trial, 0).rate == 7.0
 
 
 def test_baselines_get_unit_columns_but_rare_pixels_are_not_blown_up():

@@ -38,5 +38,5 @@ def test_a_missing_value_is_filled_from_the_training_rows_alone():
 
 
 def test_classes_of_one_row_leave_nothing_to_hold_out():
-    with pytest.raises(InputError, match="--test"):
+    with pytest.raises(InputError, match="test="):
         hold_out(numbered([1, 1, 1]), 0.2, 0)

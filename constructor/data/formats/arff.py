@@ -9,8 +9,8 @@ import numpy as np
 from constructor.data import limits
 from constructor.data.formats.delimited import lines_of
 from constructor.data.table import TEXT, Table, column_names
-from constructor.data.wording import counted, quoted
 from constructor.errors import InputError
+from constructor.support.wording import counted, quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)

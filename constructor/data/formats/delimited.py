@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from constructor.data import limits
-from constructor.data.dataset import Schema
 from constructor.data.formats.grid import Row, table_from_rows
 from constructor.data.numbers import is_number
 from constructor.data.reading import Reading
 from constructor.data.table import Table
-from constructor.data.wording import quoted
 from constructor.errors import InputError
+from constructor.model.schema import Schema
+from constructor.support.wording import quoted
 
 _SEPARATORS = ("\t", ";", "|", ",")  # In a tie the comma loses, as it may be a decimal mark.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

@@ -9,13 +9,13 @@ from itertools import islice
 from typing import Any
 
 from constructor.data.arrays import cell_text
-from constructor.data.dataset import Schema
 from constructor.data.formats.grid import Row, table_from_rows
+from constructor.data.formats.streams import parsing
 from constructor.data.reading import Reading
-from constructor.data.streams import parsing
 from constructor.data.table import Table, find_name
-from constructor.data.wording import listed, quoted
 from constructor.errors import InputError
+from constructor.model.schema import Schema
+from constructor.support.wording import listed, quoted
 
 _REFERENCE = re.compile(r"\b[A-Z]{1,3}\$?\d+\b|\w\(")
 _SAMPLE = 50

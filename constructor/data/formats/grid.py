@@ -8,14 +8,14 @@ from itertools import chain, islice
 import numpy as np
 
 from constructor.data import limits
-from constructor.data.dataset import Schema
 from constructor.data.formats.header import has_header, title_rows
 from constructor.data.numbers import is_number, parse_number
 from constructor.data.reading import Reading
 from constructor.data.table import TEXT, Table, column_names, made_up_names
-from constructor.data.wording import counted, listed, quoted
 from constructor.errors import InputError
-from constructor.progress import report
+from constructor.model.schema import Schema
+from constructor.support.progress import report
+from constructor.support.wording import counted, listed, quoted
 
 Row = tuple[int, list[str]]
 """A line number and the cells that start on that line."""

@@ -3,11 +3,11 @@
 from collections import Counter
 from itertools import pairwise, zip_longest
 
-from constructor.data.dataset import Schema
 from constructor.data.dates import is_date
 from constructor.data.numbers import BOOLEANS, is_missing, is_number
 from constructor.data.table import LABEL_NAMES, folded
 from constructor.errors import InputError
+from constructor.model.schema import Schema
 
 _MOST_TITLES = 30
 _BODY = 30  # Rows that show what a column holds.

@@ -9,11 +9,11 @@ from itertools import islice
 import numpy as np
 
 from constructor.data import limits
-from constructor.data.dataset import Schema
 from constructor.data.formats.delimited import lines_of
 from constructor.data.table import TEXT, Table
-from constructor.data.wording import quoted
 from constructor.errors import InputError
+from constructor.model.schema import Schema
+from constructor.support.wording import quoted
 
 _PAIR = re.compile(r"([0-9]{1,18}):([^\s:,;_]+)")
 _SAMPLE = 100

@@ -10,11 +10,11 @@ from numpy.lib import format as npy
 
 from constructor.data import limits
 from constructor.data.arrays import as_vector, table_from_arrays
+from constructor.data.formats.streams import parsing
 from constructor.data.reading import Reading
-from constructor.data.streams import parsing
 from constructor.data.table import LABEL_NAMES, Table, find_name
-from constructor.data.wording import listed, quoted
 from constructor.errors import InputError
+from constructor.support.wording import listed, quoted
 
 _ROW_NAMES = ("x", "x_train", "data", "features", "inputs", "images", "train_images", "arr_0")
 _LABEL_NAMES = (*LABEL_NAMES[::-1], "y_train", "labels", "targets", "train_labels", "arr_1")

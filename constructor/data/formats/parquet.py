@@ -7,10 +7,10 @@ import numpy as np
 
 from constructor.data import limits
 from constructor.data.arrays import table_from_columns
-from constructor.data.streams import parsing
+from constructor.data.formats.streams import parsing
 from constructor.data.table import Table
-from constructor.data.wording import quoted
 from constructor.errors import InputError
+from constructor.support.wording import quoted
 
 
 def read_parquet(content: bytes, source: str) -> Table:

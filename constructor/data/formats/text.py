@@ -3,8 +3,8 @@
 import codecs
 import re
 
-from constructor.data.wording import quoted
 from constructor.errors import InputError
+from constructor.support.wording import quoted
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -1,0 +1,145 @@
+"""`build`: the steps in order."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from constructor.api.network import Network
+from constructor.construction.assembly.activations import Activation, resolve_activation
+from constructor.construction.design import Design
+from constructor.construction.methods import designs
+from constructor.construction.pipeline import Attempt, first_proved
+from constructor.construction.problem import Problem, pose
+from constructor.data.dataset import Dataset
+from constructor.data.load import from_arrays
+from constructor.errors import InputError, for_caller
+from constructor.export.onnx_writer import attach_metadata
+from constructor.model.layers import Model
+from constructor.options import Options
+from constructor.proof.readers.metadata import Metadata, describe_features
+
+
+def build(
+    X: Any,
+    y: Any,
+    *,
+    method: str = "compact",
+    activation: str | Callable[[Any], Any] = "relu",
+    slope: float | None = None,
+    solver: str = "auto",
+    parts: Any = None,
+    margin: float | None = None,
+    scale: str = "auto",
+    dtype: Any = "float32",
+    classes: Sequence[Any] | None = None,
+    conflicts: str = "error",
+    default_class: Any = None,
+    max_nodes: int | None = None,
+    jobs: int | None = None,
+    seed: int = 0,
+    **reading: Any,
+) -> Network:
+    """Construct a network that gives each row of ``X`` its label in ``y``, and prove that it does.
+
+    X: (N, columns), as an array, a list, a DataFrame, a sparse matrix or a tensor.
+    y: (N,) labels.
+    method: "compact" for the fewest nodes, "accurate" for unseen rows, or "paper".
+    activation: "relu", "sigmoid", "tanh", "leaky_relu", "elu", "softplus", or a function that is
+        increasing with a left asymptote, or semi-positive. A function is evaluated, not proved.
+    slope: of leaky_relu. Without it, a slope is chosen that needs no extra nodes.
+    solver: "auto", or the cvxpy problems "svm" and "lp".
+    parts: (N,) names of your own parts. The hulls of different classes' parts must not meet.
+    margin: every row keeps its label within this Euclidean distance, unless it is excused.
+    scale: "auto", "none" or "standard".
+    dtype: "float32" or "float64".
+    classes: keep only the rows with these labels.
+    conflicts: "error", "drop" or "majority", for equal rows with different labels.
+    default_class: the label of rows that lie in no other class's cell.
+    max_nodes: refuse a network with more nodes in its two hidden layers.
+    jobs: the number of cores; all by default. It does not change the result.
+    seed: the same seed gives the same network.
+    reading: further options for a table's columns, such as ``drop`` and ``categorical``.
+
+    Raises `InputError` for bad data or options, and `NotProvedError` if no network is proved.
+
+    >>> network = build([[0], [1], [2], [3], [4], [5]], ["a", "a", "b", "b", "a", "a"])
+    >>> network.certificate.proved, network.predict([[2.2], [4.9]]).tolist()
+    (True, ['b', 'a'])
+    """
+    options = Options(
+        method, activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
+    )
+    dataset = from_arrays(
+        X, y, classes=classes, parts=parts, conflicts=conflicts, dtype=dtype, **reading
+    )
+    network = construct(dataset, options)
+    # Nothing is printed here, so this is how a caller learns of an ID column or of rows left out.
+    return replace(network, notes=(*network.notes, *map(for_caller, dataset.notes)))
+
+
+def construct(dataset: Dataset, options: Options) -> Network:
+    """`build`, for rows that are read and checked already."""
+    activation = resolve_activation(options.activation, options.slope)
+    if options.margin and activation.nonlinearity.function is not None:
+        raise InputError(
+            f"A margin cannot be proved with {activation.name}, which has no error bound."
+        )
+    problem = pose(dataset, options)
+    return realise(problem, activation, designs(problem, activation))
+
+
+def realise(problem: Problem, activation: Activation, designs: Iterable[Design]) -> Network:
+    """The network of the first of ``designs`` that can be proved."""
+    proved = first_proved(problem, activation, designs)
+    model, certificate, cells = proved.model, proved.certificate, proved.design.cells
+    schema, options = problem.dataset.schema, _recorded_options(problem, model)
+    faces = tuple(tuple(bound.tolist()) for bound in cells.bounds)
+    content = None
+    if proved.graph is not None:
+        features = describe_features(model.encoding)
+        content = attach_metadata(
+            proved.graph, Metadata(schema, certificate, options, faces, features)
+        )
+    notes = _notes(problem, proved)
+    return Network(model, schema, certificate, options, faces, cells, notes, content)
+
+
+def _recorded_options(problem: Problem, model: Model) -> dict[str, Any]:
+    """All that decides the network. The number of jobs does not, and stays out of the file."""
+    options, dataset, default = problem.options, problem.dataset, problem.default
+    f = model.layers[0].activation
+    assert f is not None
+    return {
+        "method": options.method,
+        "activation": f.name,
+        "slope": f.alpha if f.name == "leaky_relu" else None,
+        "solver": options.solver,
+        "own_parts": dataset.parts is not None,
+        "margin": float(options.margin) if options.margin else None,
+        "scale": options.scale,
+        "dtype": model.dtype.name,
+        "conflicts": dataset.conflicts,
+        "default_class": None if default is None else dataset.schema.classes[default],
+        "max_nodes": options.node_limit,
+        "seed": int(options.seed),
+    }
+
+
+def _notes(problem: Problem, proved: Attempt) -> tuple[str, ...]:
+    notes = [proved.design.note] if proved.design.note else []
+    f, given = proved.model.layers[0].activation, problem.options.slope
+    if f is None or f.name != "leaky_relu" or f.alpha is None:
+        return tuple(notes)
+    extra = sum(proved.model.hidden) - sum(proved.design.hidden)
+    if given is None:
+        power = round(np.log2(f.alpha))
+        notes.append(f"The slope 2^{power} was chosen: at that, the leak needs no extra nodes.")
+    elif extra:
+        notes.append(
+            f"The slope {given:g} is kept, with {extra:,} extra nodes that cancel its leak."
+        )
+    else:
+        notes.append(f"The slope {given:g} is kept, and needs no extra nodes.")
+    return tuple(notes)

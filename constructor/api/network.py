@@ -1,0 +1,141 @@
+"""A proved `Network`, as it is built, saved and loaded."""
+
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy as np
+
+import constructor
+from constructor.data.dataset import Dataset
+from constructor.data.labels import label_array
+from constructor.data.load import arrays_for_model
+from constructor.errors import InputError, NotProvedError
+from constructor.export.onnx_writer import why_not_savable
+from constructor.model import inference
+from constructor.model.layers import Model
+from constructor.model.schema import Label, Schema
+from constructor.proof.certificate import Certificate
+from constructor.proof.readers.metadata import margin_units
+from constructor.proof.readers.onnx_reader import read_bytes, read_own
+from constructor.support.files import write_atomically
+
+if TYPE_CHECKING:
+    import torch
+
+    from constructor.construction.cells import Cells
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """A network with two hidden layers, and the certificate of its proof.
+
+    certificate: what was proved when it was built. `constructor.verify` proves it anew.
+    options: the options of the build, as the model file holds them.
+    faces_of_parts: for each cell, a node of layer 2, the nodes of layer 1 that bound it.
+    notes: in sentences, what the build chose, and what `build` read. Empty once loaded.
+
+    ``model``, ``schema`` and ``cells`` are the package's inner forms, and may change.
+    """
+
+    model: Model
+    schema: Schema
+    certificate: Certificate
+    options: dict[str, Any]
+    faces_of_parts: tuple[tuple[int, ...], ...]
+    cells: "Cells | None" = None
+    notes: tuple[str, ...] = ()
+    _content: bytes | None = field(default=None)
+
+    def __repr__(self) -> str:
+        activation = self.options.get("activation")
+        return f"<Network with hidden layers {self.hidden}, {activation}; {self.certificate}>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # The file's bytes open in every later release, wherever the classes have moved.
+        if self._content is None:
+            return super().__reduce_ex__(protocol)
+        return constructor._unpickle_network, (self._content, self.notes)
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The labels, in the order of the logits."""
+        return self.schema.classes
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        """The sizes of the two hidden layers."""
+        return self.model.hidden
+
+    def logits(self, X: Any) -> np.ndarray:
+        """The logits of the rows, of shape (N, classes). They are votes, not probabilities."""
+        return inference.logits(self.model, self._rows(X).X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each row. The columns of a DataFrame are matched by name."""
+        return label_array(self.classes)[class_indices(self.model, self._rows(X))]
+
+    def radius(
+        self, X: Any, y: Any = None, *, norm: float | str = 2, units: str | None = None
+    ) -> np.ndarray:
+        """For each row, a distance within which its label is proved not to change.
+
+        The label is the predicted one, or that in ``y``; a row that does not get it has radius 0.
+        ``norm`` is 2 or "inf". ``units`` is "file" or "scaled": by default those of the margin,
+        if the network was built with one, and else the file's.
+        """
+        from constructor.proof.radius import certified_radii
+
+        rows = self._rows(X, y)
+        units = units or margin_units(self.options)
+        return certified_radii(self.model, rows.X, None if y is None else rows.y, norm, units)
+
+    def to_torch(self) -> "torch.nn.Sequential":
+        """A module from rows to logits, with the arithmetic of the saved graph."""
+        from constructor.export.torch_module import to_torch
+
+        return to_torch(self.model)
+
+    def to_onnx(self) -> bytes:
+        """The model file's bytes. Their graph is the one that the proof read."""
+        if self._content is None:
+            raise InputError(why_not_savable(self.model) or "Only a built network can be saved.")
+        if not self.certificate.proved:
+            raise NotProvedError(
+                "The network was never proved, or was changed after its proof, so it is not saved."
+            )
+        return self._content
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the ONNX file, whole or not at all."""
+        write_atomically(path, self.to_onnx())
+
+    def _rows(self, X: Any, y: Any = None) -> Dataset:
+        model = self.model
+        return arrays_for_model(X, y, self.schema, model.encoding, model.dtype, conflicts="keep")
+
+
+def load(path: str | os.PathLike[str]) -> Network:
+    """Open a file that `Network.save` or ``constructor build`` wrote. Nothing is unpickled."""
+    return from_bytes(read_bytes(path))
+
+
+def from_bytes(content: bytes, notes: tuple[str, ...] = ()) -> Network:
+    """The network in the bytes of a model file."""
+    model, about = read_own(content)
+    options = dict(about.options)
+    return Network(
+        model, about.schema, about.certificate, options, about.faces_of_parts, None, notes, content
+    )
+
+
+def class_indices(model: Model, rows: Dataset, jobs: int | None = None) -> np.ndarray:
+    """The class of each row. ArgMax would silently give the first class to one that overflows."""
+    values = inference.logits(model, rows.X, jobs)
+    lost = np.flatnonzero(~np.isfinite(values).all(axis=1))
+    if len(lost):
+        raise InputError(
+            f"The values in {rows.where(lost)} are so large that the network overflows "
+            f"{model.dtype}."
+        )
+    return values.argmax(axis=1)

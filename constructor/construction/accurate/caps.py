@@ -1,0 +1,169 @@
+"""Caps: nodes of layer 2 that pick out a few rows which the readout gets wrong.
+
+Among thousands of features, one plane can cut a few dozen rows off from all the others. It then
+lies so close to them that hardly any unseen row falls beyond it, and it needs no node in layer 1.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from constructor.construction.accurate.features import FeatureMatrix, Map
+from constructor.construction.accurate.fit import gram_matrix
+from constructor.geometry.planes import Plane, separate_sets
+from constructor.support.progress import report
+
+_RIDGE = 1e-5  # Limits the whitening, and with it the weights that the proof has to carry.
+_RANK_A_ROW = 96  # A cap gets at most one row for this many directions in which features vary.
+_FEW_CAPS = 192  # Up to this many rows get a cap each.
+_ROUNDS = 3
+_NEW_RIVALS = 24
+_RESTING = 0.05  # A node rests while it is this share of the way from its least output to its mean.
+
+# Heights, where the mean row is at 0 and a cap's own rows are at 1 or above.
+_CLEAR = 0.8  # No row of another class may be higher.
+_FOOT = 0.95  # The cap starts here.
+_FENCE = 16.0  # The fence lowers the mean row by this much,
+_FENCE_ROOM = 0.02  # or by less where the proof would charge more than this for its rounding.
+_BATCH = 16
+_PASS = 128  # Caps that are tried in one pass over the rows.
+
+
+@dataclass(frozen=True, eq=False)
+class Cap:
+    """``features @ weights + offset`` is at least 1 on ``rows``, and at most 0 on other classes.
+
+    Both hold with room for rounding.
+    """
+
+    rows: np.ndarray
+    weights: np.ndarray
+    offset: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """Rows of one class, and the rows of others that have stood in their way."""
+
+    rows: np.ndarray
+    rivals: np.ndarray
+    rounds: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class _Space:
+    """The Cholesky factor of the features' covariance, their minima, and each row's noise."""
+
+    table: FeatureMatrix
+    factor: np.ndarray
+    least: np.ndarray
+    noise: np.ndarray
+
+    def whiten(self, features: np.ndarray) -> np.ndarray:
+        return solve_triangular(self.factor, features.T, lower=True, check_finite=False).T
+
+    def unwhiten(self, normals: np.ndarray) -> np.ndarray:
+        return solve_triangular(self.factor, normals.T, lower=True, trans="T", check_finite=False).T
+
+
+def cap_rows(
+    table: FeatureMatrix,
+    y: np.ndarray,
+    wrong: np.ndarray,
+    noise: np.ndarray,
+    each: Map,
+    *,
+    solver: str,
+    most: int,
+) -> list[Cap]:
+    """At most ``most`` caps for the rows ``wrong``. Some of the rows may be left without one."""
+    space = _space(table, noise, each)
+    rank = np.median(np.square(space.whiten(table.kept[0][:128, :-1])).sum(axis=1))
+    size = max(1, min(int(rank) // _RANK_A_ROW, -(-len(wrong) // min(_FEW_CAPS, max(most, 1)))))
+    groups = [
+        _Group(part, part[:0])
+        for rows in (wrong[y[wrong] == label] for label in np.unique(y[wrong]))
+        for part in np.array_split(rows, -(-len(rows) // size))
+    ]
+    if len(groups) > most:
+        return []
+
+    caps: list[Cap] = []
+    while groups:
+        report("Mending rows", sum(len(cap.rows) for cap in caps), len(wrong))
+        tried, pending = groups[:_PASS], groups[_PASS:]
+        batches = [tried[start : start + _BATCH] for start in range(0, len(tried), _BATCH)]
+        weights = np.vstack(list(each(lambda batch: _planes(space, batch, solver), batches)))
+        for group, weight, height in zip(
+            tried, weights, table.times(weights.T, each).T, strict=True
+        ):
+            room = noise * np.linalg.norm(weight[:-1])
+            low = float((height[group.rows] - room[group.rows]).min())
+            high = np.where(y == y[group.rows[0]], -np.inf, height + room)
+            if low > 0 and high.max() <= _CLEAR * low:
+                caps.append(Cap(group.rows, weight / ((1 - _FOOT) * low), -_FOOT / (1 - _FOOT)))
+            else:
+                pending += _next_tries(group, high, low)
+        groups = pending[: most - len(caps)]
+    return caps
+
+
+def _next_tries(group: _Group, high: np.ndarray, low: float) -> list[_Group]:
+    """The group with the rivals that are too high, or else its halves, if it has any."""
+    rivals = np.setdiff1d(np.flatnonzero(high > _CLEAR * low), group.rivals)
+    if low > 0 and len(rivals) and group.rounds < _ROUNDS:
+        highest = rivals[np.argsort(-high[rivals], kind="stable")[:_NEW_RIVALS]]
+        return [replace(group, rivals=np.append(group.rivals, highest), rounds=group.rounds + 1)]
+    halves = np.array_split(group.rows, 2) if len(group.rows) > 1 else []
+    return [_Group(half, half[:0]) for half in halves]
+
+
+def _space(table: FeatureMatrix, noise: np.ndarray, each: Map) -> _Space:
+    rows = sum(map(len, table.kept))
+    gram = gram_matrix(table.kept, np.ones(rows, bool), 4 * table.kept[0].shape[1], each)[:-1, :-1]
+    gram[np.diag_indices_from(gram)] += _RIDGE
+    factor = cholesky(gram.T, lower=True, check_finite=False)
+    return _Space(table, factor, table.kept[0][:, :-1].min(axis=0), noise)
+
+
+def _planes(space: _Space, groups: list[_Group], solver: str) -> np.ndarray:
+    """The weights of a cap for each group, together since each solve reads the whole factor."""
+    members = [np.append(group.rows, group.rivals) for group in groups]
+    features = space.table.features(space.table.points[np.concatenate(members)])
+    ends = np.cumsum([len(rows) for rows in members])[:-1]
+    whitened = np.split(space.whiten(features[:, :-1]), ends)
+    normals = [_normal(part, len(g.rows), solver) for g, part in zip(groups, whitened, strict=True)]
+    fences = [
+        _fence(part[: len(group.rows)], space.least, space.noise[group.rows].max())
+        for group, part in zip(groups, np.split(features, ends), strict=True)
+    ]
+    return np.pad(space.unwhiten(np.array(normals)), ((0, 0), (0, 1))) + fences
+
+
+def _normal(whitened: np.ndarray, count: int, solver: str) -> np.ndarray:
+    """A normal that puts the first ``count`` rows at 1 or more, above the rest and the mean row.
+
+    It is 0 if there is none. Whitening makes the widest plane the one that other rows vary least
+    along.
+    """
+    basis, coordinates = np.linalg.qr(whitened.T)
+    own, rivals = np.split(coordinates.T.astype(float), [count])
+    plane = separate_sets(np.vstack([rivals, np.zeros(own.shape[1])]), own, solver)
+    if not isinstance(plane, Plane):
+        return np.zeros(len(basis), np.float32)
+    return basis @ (plane.normal / (own @ plane.normal).min()).astype(np.float32)
+
+
+def _fence(own: np.ndarray, least: np.ndarray, noise: float) -> np.ndarray:
+    """Weights that cost the rows ``own`` nothing, and lower any row that wakes their resting nodes.
+
+    Without them, an unseen row far out in a heavy tail would pass many caps.
+    """
+    resting = (own[:, :-1].max(axis=0) <= least * (1 - _RESTING)) & (least < 0)
+    # A few nodes would need large weights to lower the mean row, and fence off little.
+    depth = max(-least[resting].sum(), -least.sum() / 8)
+    weight = min(_FENCE / (depth or 1.0), _FENCE_ROOM / (noise * np.sqrt(1 + resting.sum())))
+    weights = np.append(-weight * resting, 0).astype(np.float32)
+    weights[-1] = -(own @ weights).min() / own[0, -1]
+    return weights

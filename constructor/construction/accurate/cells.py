@@ -1,0 +1,62 @@
+"""Cells that outvote the readout on the rows that no cap holds."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from constructor.construction.cells import Cells
+from constructor.errors import TooLargeError
+from constructor.support.progress import listening, report
+
+_TIGHTEST = 8.0
+_ROUNDING = 1 / 256  # How far rounding may move u on a face that has been tightened.
+
+
+def correction_cells(
+    points: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    wrong: np.ndarray,
+    compact: Callable[..., Cells],
+    radii: np.ndarray | None,
+    most: int,
+) -> Cells:
+    """Cells that hold the rows ``wrong``, each shutting out the rows of all other classes.
+
+    ``compact`` is `compact_cells` with its options. The faces and cells number at most ``most``.
+    """
+    if radii is None and len(wrong) > most:
+        # The readout's mistakes lie scattered, so each takes a node or more. Finding out is slow.
+        raise TooLargeError("The readout gets too many rows wrong.")
+    normals, offsets = np.empty((0, points.shape[1])), np.empty(0)
+    bounds: list[np.ndarray] = []
+    owners: list[int] = []
+    labels = np.unique(y[wrong])
+    for done, label in enumerate(labels):
+        report("Covering rows", done, len(labels))
+        if (spare := most - len(offsets) - len(bounds)) < 2:
+            raise TooLargeError("No nodes are left for the corrections.")
+        rows = np.concatenate([wrong[y[wrong] == label], np.flatnonzero(y != label)])
+        others = (y[rows] != label).astype(np.int64)
+        margins = None if radii is None else radii[rows]
+        with listening(None):  # As the default class, the others get no cells.
+            found = compact(points[rows], others, 2, radii=margins, default=1, max_nodes=spare)
+        bounds += [bound + len(offsets) for bound in found.bounds]
+        owners += [label] * len(found.bounds)
+        normals, offsets = np.vstack([normals, found.normals]), np.append(offsets, found.offsets)
+    if radii is None:
+        factor = _tightening(points, normals, offsets)
+        normals, offsets = factor[:, None] * normals, factor * offsets
+    classes = np.array(owners, dtype=int)
+    votes = (classes[:, None] == np.arange(n_classes)).astype(float)
+    return Cells(normals, offsets, tuple(bounds), classes, votes, default=0)
+
+
+def _tightening(points: np.ndarray, normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """A factor for each u, which moves its face from the middle of the gap towards the cell.
+
+    The readout knows better than a row that it gets wrong what lies round that row.
+    """
+    size = np.maximum(points.max(axis=0), -points.min(axis=0))
+    unit = (points.shape[1] + 2) * float(np.finfo(points.dtype).eps) / 2
+    return np.clip(_ROUNDING / (unit * (np.abs(normals) @ size + np.abs(offsets))), 1, _TIGHTEST)

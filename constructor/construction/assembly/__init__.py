@@ -1,0 +1,1 @@
+"""Cells to layers, scaled to the delta condition of an activation."""

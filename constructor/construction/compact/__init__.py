@@ -1,0 +1,1 @@
+"""The compact method: parts and faces chosen together, for few nodes."""

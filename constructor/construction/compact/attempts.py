@@ -1,0 +1,107 @@
+"""The compact method: the smallest list of cells that we can find, and quickly."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from constructor.construction.cells import Cells
+from constructor.construction.compact.search import Search, find_cells, too_large
+from constructor.construction.parts.prune import prune
+from constructor.construction.parts.split import split_classes
+from constructor.errors import NotProvedError, TooLargeError
+from constructor.geometry.planes import Plane, separate_rows
+from constructor.support.parallel import one_blas_thread
+from constructor.support.progress import report
+
+# Further attempts may cost this much in all, about a fifth of a second. The unit is nodes times
+# numbers in the rows, and not time, so that the network does not depend on the machine's load.
+_SPARE_WORK = 2**23
+_WORK_PER_NODE = 30_000
+_MOST_ATTEMPTS = 6
+
+
+def compact_cells(
+    points: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    *,
+    solver: str = "auto",
+    radii: np.ndarray | None = None,
+    default: int | None = None,
+    max_nodes: int | None = None,
+    jobs: int | None = None,
+    seed: int = 0,
+) -> Cells:
+    """Few cells that decide every row, and the whole ball of ``radii`` round it, correctly.
+
+    The class ``default`` gets no cells, and with that all that lies outside the others' cells.
+    Raises `TooLargeError` as soon as it is clear that more than ``max_nodes`` are needed.
+    """
+    budget = np.inf if max_nodes is None else max_nodes
+    search = Search(points, y, n_classes, radii, default, solver, budget, (seed,))
+    with one_blas_thread():
+        cells = _one_plane(search) or _smallest(search, jobs)
+    if sum(cells.hidden) > budget:
+        raise too_large(f"needs {sum(cells.hidden):,} hidden nodes", budget)
+    return cells
+
+
+def _one_plane(search: Search) -> Cells | None:
+    """The widest plane, if there are two classes and it leaves room for margins and rounding."""
+    points, y = search.points, search.y
+    if search.n_classes != 2 or y.min() == y.max():
+        return None
+    last = 1 if search.default is None else search.default
+    inside, outside = np.flatnonzero(y != last), np.flatnonzero(y == last)
+    report("Trying one plane")
+    plane = separate_rows(points, inside, outside, tolerance=1e-3)
+    if isinstance(plane, Plane) and search.solver != "auto":
+        named = separate_rows(points, inside, outside, search.solver)
+        if isinstance(named, Plane) and (cells := _plane_cells(search, named, last)):
+            return cells
+    return _plane_cells(search, plane, last) if isinstance(plane, Plane) else None
+
+
+def _plane_cells(search: Search, plane: Plane, last: int) -> Cells | None:
+    low, high = 0.0, 1.0
+    if search.radii is not None:
+        u, reach = search.points @ plane.normal + plane.offset, search.radii / plane.gap
+        low, high = (u + reach)[search.y != last].max(), (u - reach)[search.y == last].min()
+    if high - low < 4 * plane.rounding(search.points.dtype):
+        return None
+    normal, offset = plane.normal / (high - low), (plane.offset - low) / (high - low)
+    owners = np.array([1 - last])
+    face = (np.zeros(1, np.int64),)
+    return Cells(normal[None], np.array([offset]), face, owners, np.eye(2)[owners], last)
+
+
+def _smallest(search: Search, jobs: int | None) -> Cells:
+    """The search's cells, or for a small problem the fewest of several attempts."""
+    affordable = _SPARE_WORK // (search.points.size + _WORK_PER_NODE)
+    # A first attempt that is a little too large for the budget must not end the others.
+    try:
+        best = find_cells(replace(search, budget=max(search.budget, affordable // 2)), jobs)
+    except TooLargeError:
+        if search.budget >= affordable // 2:
+            raise
+        raise too_large(f"needs over {affordable // 2} hidden nodes", search.budget) from None
+    attempts = min(affordable // max(sum(best.hidden), 1), _MOST_ATTEMPTS)
+    for attempt in range(1, attempts):
+        if sum(best.hidden) <= max(2 * (search.n_classes - 1), 3):
+            break
+        try:
+            other = _attempt(replace(search, budget=sum(best.hidden) * 2), attempt, jobs)
+        except NotProvedError:
+            continue
+        best = min(best, other, key=lambda cells: sum(cells.hidden))
+    return best
+
+
+def _attempt(search: Search, number: int, jobs: int | None) -> Cells:
+    """Another way to the cells: from disjoint hulls, with no rounds, or from another seed."""
+    points, y = search.points, search.y
+    if number == 2 and search.radii is None and len(np.unique(y)) == search.n_classes:
+        parts = split_classes(points, y, search.n_classes, solver=search.solver, jobs=1)
+        return prune(points, parts, default=search.default)
+    rounds = 0 if number % 2 else search.rounds
+    return find_cells(replace(search, seed=(*search.seed, number), rounds=rounds), jobs)

@@ -1,0 +1,127 @@
+"""Cover the rows with an ordered list of cells. A row belongs to the first cell that holds it.
+
+A cell need not shut out the rows of earlier cells. Corollary 12 uses that once, for an order of
+the classes. Here the classes take turns for several rounds, so the first cells can leave their
+awkward rows to later ones, which have few rows to shut out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.construction.compact.grow import grow_cell
+from constructor.construction.compact.sketch import Sketch, mean_row, sketch_cell
+from constructor.construction.compact.space import Space
+from constructor.support.parallel import Workers
+from constructor.support.progress import report
+
+
+@dataclass(frozen=True, eq=False)
+class Cover:
+    """Faces ``[w, b]`` in a `Space`; for each cell its faces and class; for each row its cell.
+
+    The rows that no cell holds have the cell number ``len(bounds)``. Unless they were set exempt
+    from the start, they are all of the class ``rest``.
+    """
+
+    planes: np.ndarray
+    bounds: list[np.ndarray]
+    owners: np.ndarray
+    cell_of: np.ndarray
+    rest: int | None
+
+
+class OverBudget(Exception):
+    """The cover has passed its number of nodes, with ``args[0]`` rows still to be covered."""
+
+
+def cover(
+    workers: Workers[Space],
+    y: np.ndarray,
+    exempt: np.ndarray,
+    rounds: int,
+    budget: float,
+    rng: np.random.Generator,
+) -> Cover:
+    """Cells for all rows but those set ``exempt``, which every cell of another class shuts out.
+
+    In each of ``rounds`` rounds a class gets one cell. After that, each in turn gets all it needs.
+    """
+    space = workers.shared
+    order = _easiest_first(space, y, exempt)
+    sketches = _first_sketches(workers, y, exempt, order, rng) if space.axes is not None else {}
+    planes: list[np.ndarray] = []
+    bounds: list[np.ndarray] = []
+    owners: list[int] = []
+    cell_of = np.full(len(y), -1)
+    open_rows = np.arange(len(y))
+    turns = [(owner, False) for owner in order] * rounds + [(owner, True) for owner in order]
+    rest = None
+    for owner, until_done in turns:
+        while rest is None:
+            own = y[open_rows] == owner
+            inside, outside = open_rows[own & ~exempt[open_rows]], open_rows[~own]
+            if len(inside) == 0:
+                break
+            if len(outside) == 0:
+                rest = owner
+                break
+            report("Growing cells", len(y) - len(open_rows), len(y))
+            seed = int(rng.integers(2**32))
+            grown = grow_cell(workers, inside, outside, planes, seed, sketches.pop(owner, None))
+            cell_of[grown.rows] = len(bounds)
+            added = range(len(planes), len(planes) + len(grown.planes))
+            bounds.append(np.array([*grown.borrowed, *added], np.int64))
+            owners.append(owner)
+            planes += grown.planes
+            open_rows = open_rows[cell_of[open_rows] < 0]
+            if len(planes) + len(bounds) > budget:
+                raise OverBudget(len(open_rows))
+            if not until_done:
+                break
+    cell_of[cell_of < 0] = len(bounds)
+    stacked = np.array(planes).reshape(len(planes), space.width + 1)
+    return Cover(stacked, bounds, np.array(owners, np.int64), cell_of, rest)
+
+
+def _easiest_first(space: Space, y: np.ndarray, exempt: np.ndarray) -> list[int]:
+    """The classes to be covered, by how often the nearest class mean confuses them."""
+    classes = np.unique(y)
+    means = np.array([mean_row(space.outline, np.flatnonzero(y == owner)) for owner in classes])
+    sample = slice(None, None, 1 + len(y) * len(classes) // 2**20)
+    closeness = 2 * space.outline[sample] @ means.T - np.square(means).sum(axis=1)
+    guess, truth = closeness.argmax(axis=1), np.searchsorted(classes, y[sample])
+    wrong = guess != truth
+    confusions = np.bincount(np.append(guess[wrong], truth[wrong]), minlength=len(classes))
+    wanted = set(np.unique(y[~exempt]).tolist())
+    return [
+        owner
+        for owner in classes[np.argsort(confusions, kind="stable")].tolist()
+        if owner in wanted
+    ]
+
+
+def _first_sketches(
+    workers: Workers[Space],
+    y: np.ndarray,
+    exempt: np.ndarray,
+    order: list[int],
+    rng: np.random.Generator,
+) -> dict[int, Sketch]:
+    """Sketch the first round side by side, as if each cell were to hold its whole class."""
+    tasks, to_come = {}, np.ones(len(y), bool)
+    for owner in order:
+        own = (y == owner) & ~exempt
+        to_come &= ~own
+        inside, outside = np.flatnonzero(own), np.flatnonzero(to_come & (y != owner))
+        if min(len(inside), len(outside)) > workers.shared.outline.shape[1]:
+            tasks[owner] = (inside, outside, int(rng.integers(2**32)))
+    sketches = {}
+    for owner, sketch in zip(tasks, workers.run(_sketch, tasks.values()), strict=True):
+        sketches[owner] = sketch
+        report("Sketching cells", len(sketches), len(tasks))
+    return sketches
+
+
+def _sketch(space: Space, task: tuple[np.ndarray, np.ndarray, int]) -> Sketch:
+    return sketch_cell(space, *task)

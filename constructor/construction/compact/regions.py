@@ -1,0 +1,90 @@
+"""Boxes that cut a large, intricate problem into small ones, which are solved on their own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.support.neighbours import nearest_other_rows
+
+_HARD_ROWS_PER_UNKNOWN = 100  # A box with more costs more time than its walls cost nodes.
+_MOST_HARD_ROWS = 16_000
+_QUICK_ROWS = 4096
+_QUICK_PROBES = 192
+_WALL_SLACK = 2.0**-10  # A wall's gap, as a share of the spread of the rows that it divides.
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The rows in a box, and the ``fringe`` of other rows that its ``walls`` do not shut out."""
+
+    rows: np.ndarray
+    fringe: np.ndarray
+    walls: tuple[int, ...]
+
+
+def divide(
+    points: np.ndarray, y: np.ndarray, radii: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, list[Region]]:
+    """Walls ``[w, b]`` with u <= 0 on the rows of their boxes, and the regions that they make."""
+    walls: list[np.ndarray] = []
+    regions = [Region(np.arange(len(y)), np.empty(0, np.int64), ())]
+    margins = np.zeros(len(y)) if radii is None else radii
+    for _ in range(_halvings(points, y, rng)):
+        regions = [half for region in regions for half in _halve(points, margins, region, walls)]
+    return np.array(walls).reshape(len(walls), points.shape[1] + 1), regions
+
+
+def _halvings(points: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> int:
+    """How often to halve, going by the rows whose nearest neighbour has another class."""
+    enough = min(_HARD_ROWS_PER_UNKNOWN * (points.shape[1] + 1), _MOST_HARD_ROWS)
+    if len(y) <= 2 * enough:
+        return 0
+    shuffled = rng.permutation(len(y))
+    # Among fewer rows the neighbours are worse, so a quick look can only overstate the share.
+    few = shuffled[:_QUICK_ROWS]
+    if (
+        len(y) * (_strays(points[few], y[few], np.arange(_QUICK_PROBES)) + 1)
+        <= 2 * enough * _QUICK_PROBES
+    ):
+        return 0
+    probes = shuffled[: np.clip(16 * len(y) // enough, 256, 2048)]
+    hard_rows = len(y) * _strays(points, y, probes) / len(probes)
+    return int(np.ceil(np.log2(max(hard_rows / enough, 1))))
+
+
+def _strays(points: np.ndarray, y: np.ndarray, probes: np.ndarray) -> int:
+    return int(np.count_nonzero(y[nearest_other_rows(points, probes)] != y[probes]))
+
+
+def _halve(
+    points: np.ndarray, margins: np.ndarray, region: Region, walls: list[np.ndarray]
+) -> list[Region]:
+    """Cut a region across its widest column, and add the two walls to ``walls``."""
+    sample = points[region.rows[:: 1 + len(region.rows) // 1024]].astype(float)
+    spreads = np.abs(sample - np.median(sample, axis=0)).mean(axis=0)
+    column = spreads.argmax()
+    everyone = np.concatenate([region.rows, region.fringe])
+    values = points[everyone, column].astype(float)
+    member = np.arange(len(everyone)) < len(region.rows)
+    middle = np.median(values[member])
+    low = values <= middle if (values[member] > middle).any() else values < middle
+    if not (member & low).any():
+        return [region]
+    rounding = 2**8 * np.finfo(points.dtype).eps * abs(middle)
+    least_gap = max(_WALL_SLACK * spreads[column], rounding)
+    halves: list[Region] = []
+    for sign, side in ((1, low), (-1, ~low)):
+        mine = member & side
+        top = (sign * values + margins[everyone])[mine].max()
+        beyond = sign * values - margins[everyone] - top
+        out = beyond >= least_gap
+        if out[member].sum() < np.count_nonzero(member & ~side) / 2:
+            del walls[len(walls) - len(halves) :]
+            return [region]
+        wall = np.zeros(points.shape[1] + 1)
+        wall[column], wall[-1] = sign, -top
+        walls.append(wall / beyond[out].min())
+        halves.append(
+            Region(everyone[mine], everyone[~mine & ~out], (*region.walls, len(walls) - 1))
+        )
+    return halves

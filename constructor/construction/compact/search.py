@@ -1,0 +1,159 @@
+"""One search for a list of cells: divide the rows into boxes, cover each, and join the lists."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from constructor.construction.cells import Cells
+from constructor.construction.compact.cover import Cover, OverBudget, cover
+from constructor.construction.compact.normalise import normalise_faces
+from constructor.construction.compact.regions import Region, divide
+from constructor.construction.compact.space import make_space
+from constructor.construction.compact.votes import list_votes, ordered_votes, touched_rows
+from constructor.errors import NotProvedError, TooLargeError
+from constructor.support.parallel import Workers
+from constructor.support.progress import listening, report
+
+# A class's votes multiply the error of a sigmoid, 16 units of 2^-24, and have to leave a lead.
+_MOST_VOTES = 2**15
+_HEAVY = 2**20  # Below this many numbers in the rows, threads cost more than they save.
+_HEAVY_BOX = 2**17  # The same for one box: small ones spend their time waiting for the GIL.
+_PILOT = 4  # The boxes that are solved before the size of the whole is foretold.
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The arguments of `compact_cells`, and the most ``rounds`` in which classes take turns."""
+
+    points: np.ndarray
+    y: np.ndarray
+    n_classes: int
+    radii: np.ndarray | None
+    default: int | None
+    solver: str
+    budget: float
+    seed: tuple[int, ...]
+    rounds: int = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """The cells of one box, without its walls. ``rest`` is the class of the rows left over."""
+
+    normals: np.ndarray
+    offsets: np.ndarray
+    bounds: list[np.ndarray]
+    owners: np.ndarray
+    votes: np.ndarray
+    rest: int | None
+
+
+def find_cells(search: Search, jobs: int | None) -> Cells:
+    """Cells for all rows, or `TooLargeError` as soon as the budget is known to be too small."""
+    rng = np.random.default_rng(search.seed)
+    walls, regions = divide(search.points, search.y, search.radii, rng)
+    default = search.default
+    if len(regions) == 1:
+        pieces = [_solve_region(search, (regions[0], 1), jobs)]
+        default = pieces[0].rest if default is None else default
+    else:
+        # In a shuffled order, the first boxes are a fair sample of them all.
+        regions = [regions[place] for place in rng.permutation(len(regions))]
+        pieces = _solve_regions(search, regions, len(walls), jobs)
+    if default is None:
+        default = int(np.bincount(search.y).argmax())
+    return _join(walls, regions, pieces, default)
+
+
+def too_large(state: str, budget: float) -> TooLargeError:
+    """The refusal of a network that, as ``state`` says, does not fit the budget."""
+    return TooLargeError(
+        f"The network {state}, and --max-nodes allows {budget:,.0f}. Many nodes are needed where "
+        "neighbouring rows often have different labels, as with random or noisy labels. "
+        "Check the label column, or raise --max-nodes."
+    )
+
+
+def _solve_regions(
+    search: Search, regions: list[Region], walls: int, jobs: int | None
+) -> list[_Piece]:
+    pieces, sizes = [], []
+    tasks = [(region, len(regions)) for region in regions]
+    report("Growing cells, box by box", 0, len(regions))
+    light = search.points.size < _HEAVY_BOX * len(regions)
+    for piece in Workers(search, jobs, light).run(_solve_region, tasks):
+        pieces.append(piece)
+        sizes.append(len(piece.offsets) + len(piece.bounds))
+        report("Growing cells, box by box", len(pieces), len(regions))
+        if walls + _least_total(np.array(sizes), len(regions)) > search.budget:
+            estimate = walls + np.mean(sizes) * len(regions)
+            raise too_large(f"would need about {estimate:,.0f} hidden nodes", search.budget)
+    return pieces
+
+
+def _least_total(sizes: np.ndarray, regions: int) -> float:
+    """The nodes so far, and for each box to come their mean less three standard errors."""
+    if len(sizes) < _PILOT:
+        return float(sizes.sum())
+    doubt = 3 * max(sizes.std(ddof=1), sizes.mean() / 16) / np.sqrt(len(sizes))
+    return float(sizes.sum() + max(sizes.mean() - doubt, 0) * (regions - len(sizes)))
+
+
+def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1) -> _Piece:
+    region, regions = task
+    rows = np.concatenate([region.rows, region.fringe])
+    points, y = search.points if regions == 1 else search.points[rows], search.y[rows]
+    rng = np.random.default_rng([*search.seed, rows[0]])
+    space = make_space(points, None if search.radii is None else search.radii[rows], rng)
+    workers = Workers(space, jobs, light=points.size < _HEAVY)
+    exempt = (y == search.default) | (np.arange(len(rows)) >= len(region.rows))
+    rounds = search.rounds
+    while True:
+        try:
+            with listening(None) if regions > 1 else nullcontext():
+                found = cover(workers, y, exempt, rounds, search.budget, rng)
+        except OverBudget as over:
+            state = f"ran out of hidden nodes with {over.args[0]:,} rows to go"
+            raise too_large(state, search.budget) from None
+        except NotProvedError as close:
+            raise NotProvedError(close.args[0], rows[list(close.rows)]) from None
+        found = normalise_faces(workers, y, found, search.solver)
+        touched = touched_rows(space, found)
+        if regions > 1 and found.rest is not None:
+            found, touched = _with_last_cell(found, touched)
+        if rounds:
+            votes = list_votes(found.owners, touched, found.cell_of, search.n_classes, space.owed)
+        else:
+            votes = ordered_votes(found.owners, touched, len(y), search.n_classes)
+        if not rounds or votes.sum(axis=0).max() <= _MOST_VOTES / np.sqrt(regions):
+            normals, offsets = space.restore(found.planes)
+            return _Piece(normals, offsets, found.bounds, found.owners, votes, found.rest)
+        # Rounds make the list short, but its votes large.
+        rounds //= 3
+
+
+def _with_last_cell(found: Cover, touched: list[np.ndarray]) -> tuple[Cover, list[np.ndarray]]:
+    """Give the rows left over a cell of their own: the whole box."""
+    assert found.rest is not None
+    bounds = [*found.bounds, np.empty(0, np.int64)]
+    earlier = np.flatnonzero(found.cell_of < len(found.bounds))
+    owners = np.append(found.owners, found.rest)
+    return replace(found, bounds=bounds, owners=owners, rest=None), [*touched, earlier]
+
+
+def _join(walls: np.ndarray, regions: list[Region], pieces: list[_Piece], default: int) -> Cells:
+    """All boxes' cells in one list, each bounded by the walls of its box too."""
+    bounds, first = [], len(walls)
+    for region, piece in zip(regions, pieces, strict=True):
+        box = np.array(region.walls, np.int64)
+        bounds += [np.concatenate([box, first + faces]) for faces in piece.bounds]
+        first += len(piece.offsets)
+    return Cells(
+        np.vstack([walls[:, :-1], *(piece.normals for piece in pieces)]),
+        np.concatenate([walls[:, -1], *(piece.offsets for piece in pieces)]),
+        tuple(bounds),
+        np.concatenate([piece.owners for piece in pieces]),
+        np.vstack([piece.votes for piece in pieces]),
+        default,
+    )

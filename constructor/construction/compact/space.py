@@ -1,0 +1,124 @@
+"""The rows as the compact search sees them: centred, of unit size, each with a ball round it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.geometry.soft import Softness, newton_plane, scores
+from constructor.geometry.soft_dual import dual_plane
+from constructor.support.subspace import leading_axes
+
+NARROW = 20  # With fewer features than this, a plane has little room to overfit.
+_WIDE = 128  # With more features than this, faces are sketched in the leading axes alone.
+_LEADING = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """``points`` are ``(rows - centre) / unit``, and lengths are in the same units.
+
+    A face has to clear each row by ``radii``: the margin that the row is owed, plus ``slack``
+    for rounding. ``outline`` is ``points @ axes`` for wide rows, and else ``points`` itself.
+    """
+
+    points: np.ndarray
+    radii: np.ndarray
+    slack: np.ndarray
+    centre: np.ndarray
+    unit: float
+    outline: np.ndarray
+    axes: np.ndarray | None
+    owed: bool
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return int(self.points.shape[1])
+
+    @property
+    def ridge(self) -> float:
+        """The price of a steep face. A plane with few unknowns has little room to overfit."""
+        return 4.0 * min(1.0, (self.width + 1) / NARROW) ** 4
+
+    def steepest(self, rows: np.ndarray) -> float:
+        """The largest ``|w|`` at which scores of -1 and 1 still clear most of these rows' balls."""
+        return 0.8 / max(float(self.radii[rows[:256]].mean()), 1e-18)
+
+    def fit(
+        self,
+        inside: np.ndarray,
+        outside: np.ndarray,
+        start: np.ndarray,
+        softness: Softness,
+        steps: int,
+    ) -> np.ndarray:
+        """A soft plane between two sets of rows, by the solver that suits the width."""
+        softness = softness._replace(steepest=self.steepest(inside))
+        if self.axes is None:
+            return newton_plane(self.points, inside, outside, start, softness, steps)
+        return dual_plane(self.points, inside, outside, start, softness)
+
+    def reach(self, rows: np.ndarray, plane: np.ndarray, side: int) -> np.ndarray:
+        """The highest (``side`` 1) or lowest (-1) score in the ball round each of ``rows``."""
+        length = side * float(np.sqrt(plane[:-1] @ plane[:-1]))
+        # A plane that is all but level has scores that differ by the rounding of its offset alone.
+        blur = side * 4 * float(np.spacing(self.points.dtype.type(abs(plane[-1]))))
+        return scores(self.points, rows, plane) + (length * self.radii[rows] + blur)
+
+    def reaches(self, rows: np.ndarray, planes: np.ndarray, side: int) -> np.ndarray:
+        """`reach` for several planes, with shape (planes, rows)."""
+        lengths = side * np.linalg.norm(planes[:, :-1], axis=1).astype(self.points.dtype)
+        result = score_table(self.points, rows, planes)
+        result += lengths[:, None] * self.radii[rows]
+        return result
+
+    def restore(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The normals and offsets of ``planes``, for rows in their own units."""
+        normals = planes[:, :-1] / self.unit
+        return normals, planes[:, -1] - normals @ self.centre
+
+
+def score_table(points: np.ndarray, rows: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """The scores of ``points[rows]`` under each plane, with shape (planes, rows)."""
+    planes = planes.astype(points.dtype)
+    table = np.empty((len(planes), len(rows)), points.dtype)
+    block = max(64, 2**17 // points.shape[1])
+    for first in range(0, len(rows), block):
+        chosen = slice(first, first + block)
+        table[:, chosen] = planes[:, :-1] @ points.take(rows[chosen], axis=0).T
+    table += planes[:, -1:]
+    return table
+
+
+def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Generator) -> Space:
+    """The space of ``rows``, each of which is owed its entry of ``margins``."""
+    width, dtype = rows.shape[1], rows.dtype
+    sample = rows[:: 1 + len(rows) // 512].astype(float)
+    centre = np.median(sample, axis=0) if width <= _WIDE else sample.mean(axis=0)
+    centre = centre.astype(dtype)
+    size = max(float(rows.max()), -float(rows.min()))
+    spread = float(np.abs(sample - centre).mean())
+    # A power of two divides exactly. The floor keeps the squares of outliers finite.
+    unit = float(np.exp2(np.round(np.log2(max(spread, size * 2.0**-40, np.finfo(dtype).tiny)))))
+    unit = min(unit, float(np.finfo(dtype).max) / 4)
+    if width > _WIDE and 2**-8 <= unit <= 2**8 and np.abs(centre).mean() <= 2 * spread:
+        # Such rows, as of images, are fine as they are, and a copy would be large.
+        centre, unit, points = np.zeros_like(centre), 1.0, np.ascontiguousarray(rows)
+        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    else:
+        points = np.divide(rows, dtype.type(unit), order="C")
+        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+        points -= centre / dtype.type(unit)
+
+    # Both the search's sums, about the centre, and the network's, about 0, have to be safe.
+    lengths += np.linalg.norm(centre / unit) + np.median(lengths[:512])
+    slack = lengths * dtype.type((width + 4) * np.finfo(dtype).eps * (0.25 if width > _WIDE else 1))
+    owed = np.zeros_like(slack) if margins is None else (margins / unit).astype(dtype)
+    # A gap that is thin beside the margin makes a face so steep that bounds on a ball get loose.
+    slack += owed / 64
+    radii = slack + owed
+    axes = leading_axes(points, _LEADING, rng) if width > _WIDE else None
+    outline = points if axes is None else points @ axes
+    return Space(
+        points, radii, slack, centre.astype(float), unit, outline, axes, margins is not None
+    )

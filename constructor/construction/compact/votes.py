@@ -1,0 +1,56 @@
+"""Output weights that let the first cell that holds a row outvote all later ones."""
+
+import numpy as np
+
+from constructor.construction.cells import class_order_votes
+from constructor.construction.compact.cover import Cover
+from constructor.construction.compact.space import Space, score_table
+
+
+def touched_rows(space: Space, found: Cover) -> list[np.ndarray]:
+    """For each cell, the rows of earlier cells that it does not wholly shut out."""
+    if not found.bounds:
+        return []
+    lengths = np.linalg.norm(found.planes[:, :-1], axis=1).astype(space.points.dtype)
+    lowest = score_table(space.points, np.arange(len(found.cell_of)), found.planes)
+    lets_in = np.array([u - n * space.radii < 1 for u, n in zip(lowest, lengths, strict=True)])
+    return [
+        np.flatnonzero(lets_in[faces].all(axis=0) & (found.cell_of < cell))
+        for cell, faces in enumerate(found.bounds)
+    ]
+
+
+def list_votes(
+    owners: np.ndarray, touched: list[np.ndarray], cell_of: np.ndarray, n_classes: int, owed: bool
+) -> np.ndarray:
+    """Each cell votes for its class alone, by more than any rival gets on one of its rows.
+
+    The weights are measured on the rows, from the last cell back, since the worst case doubles
+    with every cell. Where a margin is ``owed`` they get a share to spare, for the bounds on a ball
+    overstate a later cell a little.
+    """
+    classes, column = np.unique(owners, return_inverse=True)
+    later = np.zeros((len(cell_of), len(classes)), np.float32)
+    votes = np.zeros((len(owners), n_classes))
+    spare = 1.125 if owed else 1.0
+    for cell in reversed(range(len(owners))):
+        rivals = np.delete(later[cell_of == cell], column[cell], axis=1)
+        votes[cell, owners[cell]] = weight = min(
+            1.0 + np.ceil(spare * float(rivals.max(initial=0.0))), 2.0**24
+        )
+        later[touched[cell], column[cell]] += weight
+    return votes
+
+
+def ordered_votes(
+    owners: np.ndarray, touched: list[np.ndarray], rows: int, n_classes: int
+) -> np.ndarray:
+    """The votes of Corollary 12, for a list in which each class has one run of cells."""
+    with_cells = list(dict.fromkeys(owners.tolist()))
+    overlap = 1
+    for owner in with_cells[1:]:
+        hits = np.concatenate([touched[cell] for cell in np.flatnonzero(owners == owner)])
+        overlap = max(overlap, int(np.bincount(hits, minlength=rows).max()))
+    # One class more than there are stands for the last one, which has no cells.
+    order = np.array([*np.setdiff1d(range(n_classes), with_cells), *with_cells, n_classes])
+    return class_order_votes(owners, order, overlap)[:, :n_classes]

@@ -1,0 +1,55 @@
+"""What every method gives the pipeline, and what the pipeline needs of a method."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from constructor.construction.assembly.activations import Activation
+from constructor.construction.assembly.layers import assemble_layers
+from constructor.construction.cells import Cells
+from constructor.construction.parts.parts import Parts
+from constructor.construction.parts.split import Separation
+from constructor.construction.problem import Problem
+from constructor.model.layers import Dense
+
+WIDENING = (16, 256)  # By these factors in turn, gaps are widened where rounding spoils a proof.
+WIDENED = "The first planes were too narrow for rounding, so the gaps were widened."
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The geometry of a network. ``layers`` is `assemble_layers` without its first argument."""
+
+    cells: Cells
+    hidden: tuple[int, int]
+    layers: Callable[..., tuple[Dense, ...]]
+    note: str | None = None
+
+    @classmethod
+    def of(cls, cells: Cells, note: str | None = None) -> "Design":
+        """The design with a node for each face and each cell."""
+        return cls(cells, cells.hidden, partial(assemble_layers, cells), note)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A method in the paper's steps, at each of which a user's own parts or planes can come in.
+
+    parts: splits the classes.
+    cells: solves the planes between parts and makes cells of them, within a limit on nodes.
+    from_planes: the ways to make cells of planes that are solved already, the smallest first.
+    """
+
+    parts: Callable[[Problem], Parts]
+    cells: Callable[..., Cells]
+    from_planes: tuple[Callable[[np.ndarray, Separation, int | None], Cells], ...]
+
+
+@dataclass(frozen=True)
+class Method:
+    """``designs`` yields the method's own design, then others to fall back on, each on demand."""
+
+    designs: Callable[[Problem, Activation], Iterator[Design]]
+    steps: Steps | None = None

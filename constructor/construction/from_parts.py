@@ -1,0 +1,65 @@
+"""Designs that start from parts: a method's own, or the user's."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from constructor.construction.cells import Cells
+from constructor.construction.design import WIDENED, WIDENING, Design, Steps
+from constructor.construction.parts.parts import Parts, check_grid_size, named_parts
+from constructor.construction.parts.split import ROOM, separate_parts
+from constructor.construction.problem import Problem
+from constructor.proof.margin import CLEARANCE
+
+
+def find_parts(problem: Problem, steps: Steps) -> Parts:
+    """The user's own parts, or else the method's."""
+    dataset = problem.dataset
+    if dataset.parts is None:
+        return steps.parts(problem)
+    return named_parts(dataset.y, problem.n_classes, dataset.parts, dataset.schema.classes)
+
+
+def cells_of_parts(problem: Problem, steps: Steps, parts: Parts, widening: int = 1) -> Cells:
+    """A cell round each part. ``widening`` cuts the share of a gap that rounding may take."""
+    return steps.cells(problem.points, parts, room=ROOM / widening, **problem.solving)
+
+
+def designs_from_parts(problem: Problem, steps: Steps) -> Iterator[Design]:
+    """The cells of the parts, then those with wider gaps."""
+    parts = find_parts(problem, steps)
+    if problem.options.margin:
+        yield from _designs_with_margin(problem, steps, parts, problem.options.margin)
+        return
+    cells = cells_of_parts(problem, steps, parts)
+    yield Design.of(cells)
+    for widening in WIDENING:
+        wider = cells_of_parts(problem, steps, parts, widening)
+        if not np.array_equal(wider.offsets, cells.offsets):
+            yield Design.of(cells := wider, WIDENED)
+
+
+def _designs_with_margin(
+    problem: Problem, steps: Steps, parts: Parts, margin: float
+) -> Iterator[Design]:
+    """Split the parts until every gap holds the margin twice, or is between two single rows."""
+    options, points, default = problem.options, problem.points, problem.default
+    separate = partial(
+        separate_parts,
+        points,
+        solver=options.solver,
+        admit=lambda counts: check_grid_size(counts, options.node_limit, default),
+        jobs=options.jobs,
+    )
+    if parts.names is not None:
+        # Without a floor first: hulls that meet are an error, but hulls that are close are not.
+        parts = separate(parts).parts
+    separation = separate(parts, floor=CLEARANCE * margin)
+    # Sharing may give a part a narrow face that was meant for two excused rows; the grid cannot.
+    for from_planes in steps.from_planes:
+        cells = from_planes(points, separation, default)
+        # A row's ball may enter cells that the row itself is out of, so outvote them all.
+        votes = np.where(cells.votes < 0, -float(np.bincount(cells.owners).max()), cells.votes)
+        yield Design.of(replace(cells, votes=votes))

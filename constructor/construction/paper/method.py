@@ -1,0 +1,17 @@
+"""The paper's method, as the pipeline takes it."""
+
+from constructor.construction.design import Method, Steps
+from constructor.construction.from_parts import designs_from_parts
+from constructor.construction.paper.algorithm1 import algorithm1
+from constructor.construction.paper.grid import grid, grid_cells
+from constructor.construction.parts.parts import Parts
+from constructor.construction.problem import Problem
+
+
+def _parts(problem: Problem) -> Parts:
+    options, rows = problem.options, (problem.points, problem.dataset.y, problem.n_classes)
+    return algorithm1(*rows, seed=options.seed, max_nodes=options.node_limit, jobs=options.jobs)
+
+
+_STEPS = Steps(_parts, grid_cells, (grid,))
+METHOD = Method(lambda problem, _: designs_from_parts(problem, _STEPS), _STEPS)

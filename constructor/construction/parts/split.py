@@ -1,0 +1,248 @@
+"""A plane between every two parts of different classes, splitting parts only where needed.
+
+A pair that no good plane separates has one of its parts halved, and the halves are tried against
+the other. Halves inherit their parent's planes. Two single rows always separate, so this ends.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from constructor.construction.parts.halves import scatter, two_means
+from constructor.construction.parts.parts import Parts, whole_classes
+from constructor.errors import InputError, NotProvedError, TooLargeError
+from constructor.geometry.closest import closest_pair
+from constructor.geometry.planes import Overlap, Plane, separate_rows
+from constructor.options import SOLVERS, check_choice
+from constructor.support import progress
+from constructor.support.parallel import checkpoint, run_tasks
+
+ROOM = 1 / 64  # How far rounding may move u, of the 1/2 that lies between a face and a row.
+
+_TOLERANCE = 1e-3
+_NEARLY_AS_WIDE = 0.8
+_VALUES_A_TASK = 2**21
+_VALUES_A_CALL = 2**13  # What one solve costs before it has looked at any row.
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """Planes that separate every two of ``parts`` that belong to different classes.
+
+    With ``a, b, c, d = spans[f]``, the plane ``u = x @ normals[f] + offsets[f]`` has u <= 0 on
+    the parts a to b - 1, and u >= 1 on the parts c to d - 1. Each pair has just one plane.
+    """
+
+    parts: Parts
+    normals: np.ndarray
+    offsets: np.ndarray
+    spans: np.ndarray
+
+    def faces(self, planes: np.ndarray, flipped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The normals and offsets of ``planes``, with u turned into 1 - u where ``flipped``."""
+        sign = np.where(flipped, -1.0, 1.0)
+        return self.normals[planes] * sign[:, None], self.offsets[planes] * sign + flipped
+
+
+@dataclass(eq=False)
+class _Node:
+    """A part, now or before it was halved."""
+
+    rows: np.ndarray
+    owner: int
+    name: str | None = None
+    scatter: float | None = None
+    halves: list["_Node"] = field(default_factory=list)
+    span: tuple[int, int] = (0, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Demands:
+    """What a plane has to meet."""
+
+    points: np.ndarray
+    solver: str
+    floor: float
+    dtype: np.dtype
+    room: float
+
+
+def split_classes(
+    points: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    *,
+    solver: str = "auto",
+    floor: float | None = None,
+    max_nodes: int | None = None,
+    jobs: int | None = None,
+) -> Separation:
+    """Parts and planes from one part a class. Separable classes stay whole.
+
+    A ``floor`` under the gaps costs more parts, and buys wider margins.
+    """
+    return separate_parts(
+        points,
+        whole_classes(y, n_classes),
+        solver=solver,
+        floor=floor or 0.0,
+        admit=lambda counts: check_cell_count(counts, max_nodes),
+        jobs=jobs,
+    )
+
+
+def check_cell_count(counts: np.ndarray, max_nodes: int | None) -> None:
+    """Refuse parts whose cells alone are more than ``max_nodes``."""
+    if max_nodes is not None and counts.sum() - counts.max() > max_nodes:
+        raise TooLargeError(
+            f"The classes fall into at least {int(counts.sum()):,} parts, so the network would "
+            f"have more than {max_nodes:,} hidden nodes. Raise --max-nodes to build it anyway."
+        )
+
+
+def separate_parts(
+    points: np.ndarray,
+    parts: Parts,
+    *,
+    solver: str = "auto",
+    dtype: DTypeLike | None = None,
+    floor: float = 0.0,
+    room: float = ROOM,
+    admit: Callable[[np.ndarray], None] | None = None,
+    jobs: int | None = None,
+) -> Separation:
+    """Separate ``parts``, after splitting those that come too close to another class's.
+
+    Too close is a gap under ``floor``, or so thin that rounding in ``dtype`` (by default that of
+    ``points``) could move u by more than ``room``. ``admit`` sees the number of parts of each
+    class before any planes are solved for them, and may raise.
+    """
+    check_choice("solver", solver, SOLVERS)
+    demands = _Demands(points, solver, floor, np.dtype(dtype or points.dtype), room)
+    names = parts.names or [None] * len(parts)
+    roots = list(map(_Node, parts.rows, parts.owners.tolist(), names))
+    counts = parts.counts
+    admit = admit or (lambda counts: None)
+    admit(counts)
+    classes = [[root for root in roots if root.owner == k] for k in np.flatnonzero(counts)]
+    pending = [
+        pair for two in itertools.combinations(classes, 2) for pair in itertools.product(*two)
+    ]
+    solved: list[tuple[_Node, _Node, Plane]] = []
+    while pending:
+        outcomes = _solve_all(demands, pending, len(solved), jobs)
+        failed = []
+        for (one, other), (found, good) in zip(pending, outcomes, strict=True):
+            if good and isinstance(found, Plane):
+                solved.append((one, other, found))
+            else:
+                failed.append((one, other))
+            if one.name and other.name:
+                _check_disjoint(demands, one, other, found)
+        pending = [pair for two in failed for pair in _smaller_pairs(points, *two, counts)]
+        admit(counts)
+    return _gather(roots, solved, parts.n_classes, points.shape[1])
+
+
+def _solve_all(
+    demands: _Demands, pairs: list[tuple[_Node, _Node]], before: int, jobs: int | None
+) -> list[tuple[Plane | Overlap, bool]]:
+    """Solve the pairs in chunks of about equal work, which do not depend on ``jobs``."""
+    rows = [(one.rows, other.rows) for one, other in pairs]
+    work = np.array([len(a) + len(b) for a, b in rows]) * demands.points.shape[1] + _VALUES_A_CALL
+    starts = np.unique((work.cumsum() - work) // _VALUES_A_TASK, return_index=True)[1]
+    chunks = [rows[a:b] for a, b in itertools.pairwise([*starts, len(rows)])]
+    outcomes: list[tuple[Plane | Overlap, bool]] = []
+    # In waves, since results come only when a whole call is done and progress should show.
+    for start in range(0, len(chunks), 16):
+        progress.report("Solving planes", before + len(outcomes), before + len(pairs))
+        for chunk in run_tasks(_solve_chunk, demands, chunks[start : start + 16], jobs):
+            outcomes += chunk
+    return outcomes
+
+
+def _solve_chunk(
+    demands: _Demands, pairs: list[tuple[np.ndarray, np.ndarray]]
+) -> list[tuple[Plane | Overlap, bool]]:
+    return [_solve(demands, first, second) for first, second in pairs]
+
+
+def _solve(
+    demands: _Demands, first: np.ndarray, second: np.ndarray
+) -> tuple[Plane | Overlap, bool]:
+    """The solver's answer, and whether it is a plane that splitting need not or cannot better."""
+    checkpoint()
+    points, single = demands.points, len(first) == len(second) == 1
+    floor = 0.0 if single else demands.floor
+    found = separate_rows(points, first, second, demands.solver, floor, tolerance=_TOLERANCE)
+    if isinstance(found, Overlap):
+        return found, False
+    if single or found.rounding(demands.dtype) <= demands.room:
+        return found, True
+    return found, found.gap >= _NEARLY_AS_WIDE * closest_pair(points, first, second)[0]
+
+
+def _check_disjoint(demands: _Demands, one: _Node, other: _Node, found: Plane | Overlap) -> None:
+    """Refuse two of a user's parts whose hulls meet, or are apart only by the rows' rounding."""
+    dtype = demands.dtype
+    if isinstance(found, Overlap) and (demands.floor or demands.solver != "auto"):
+        found = separate_rows(demands.points, one.rows, other.rows)  # It resolves thinner gaps.
+    if isinstance(found, Overlap):
+        fault = "meet"
+    elif found.reach * float(np.finfo(dtype).eps) > 2:
+        fault = f"meet, as far as {dtype.name} can tell"
+    else:
+        return
+    raise InputError(
+        f"The convex hulls of {one.name} and {other.name} {fault}, so no plane separates them. "
+        "Split one of the two, or leave out --parts to have parts found."
+    )
+
+
+def _smaller_pairs(
+    points: np.ndarray, one: _Node, other: _Node, counts: np.ndarray
+) -> list[tuple[_Node, _Node]]:
+    """The two pairs that take the place of one that failed. A new split adds to ``counts``."""
+    candidates = [node for node in (one, other) if len(node.rows) > 1]
+    if not candidates:
+        raise NotProvedError(
+            "Two rows of different classes are too close, for their size, for any plane in "
+            "float64 to pass between them. Try --scale standard, or leave one of them out.",
+            (one.rows[0], other.rows[0]),
+        )
+    for node in candidates:
+        if node.scatter is None:
+            node.scatter = scatter(points, node.rows)
+    # A split that another pair has already paid for is free.
+    node = max(candidates, key=lambda node: (bool(node.halves), node.scatter))
+    if not node.halves:
+        node.halves = [_Node(rows, node.owner) for rows in two_means(points, node.rows)]
+        counts[node.owner] += 1
+    return [(half, other) if node is one else (one, half) for half in node.halves]
+
+
+def _gather(
+    roots: list[_Node], solved: list[tuple[_Node, _Node, Plane]], n_classes: int, columns: int
+) -> Separation:
+    """Number the parts depth first, so that the parts under any node are consecutive."""
+    leaves: list[_Node] = []
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, finished = stack.pop()
+        if finished:
+            node.span = (node.span[0], len(leaves))
+            continue
+        node.span = (len(leaves), 0)
+        stack += [(node, True), *((half, False) for half in reversed(node.halves))]
+        if not node.halves:
+            leaves.append(node)
+    owners = np.array([leaf.owner for leaf in leaves])
+    return Separation(
+        Parts(tuple(leaf.rows for leaf in leaves), owners, n_classes),
+        np.array([plane.normal for _, _, plane in solved]).reshape(-1, columns),
+        np.array([plane.offset for _, _, plane in solved]),
+        np.array([one.span + other.span for one, other, _ in solved], np.int64).reshape(-1, 4),
+    )

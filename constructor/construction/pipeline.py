@@ -1,0 +1,191 @@
+"""Assemble, save and prove. Where rounding spoils the proof, go steeper, then widen the gaps."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from constructor.construction.assembly.activations import Activation
+from constructor.construction.assembly.leak import Cancel
+from constructor.construction.design import Design
+from constructor.construction.problem import Problem
+from constructor.errors import NotProvedError, TooLargeError
+from constructor.export.onnx_writer import why_not_savable, write_graph
+from constructor.model.layers import Model
+from constructor.proof.certificate import Certificate
+from constructor.proof.premises import has_finite_weights
+from constructor.proof.readers.onnx_reader import read_onnx
+from constructor.proof.specification import Specification, certify
+from constructor.support import progress
+
+_STEEPER, _GENTLER = 64.0, 1 / 4  # The steepnesses that are tried after 1.
+_SAMPLE = 256  # So many rows show most failures, at a small share of the cost of a whole proof.
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """A model, as read back from ``graph`` if it can be saved, and what is proved of it."""
+
+    design: Design
+    model: Model
+    graph: bytes | None
+    certificate: Certificate
+
+    @property
+    def rows_at_fault(self) -> tuple[int, ...]:
+        """The rows that lack their label or, if all have that, their margin."""
+        guarantee = self.certificate.guarantee
+        return self.certificate.failed_rows or (guarantee.short_rows if guarantee else ())
+
+
+class ProofFailedError(NotProvedError):
+    """No design could be proved. ``certificate`` is that of the network that came closest."""
+
+    certificate: Certificate
+
+
+def first_proved(problem: Problem, activation: Activation, designs: Iterable[Design]) -> Attempt:
+    """The first scaling of the first design that the proof holds for."""
+    failures: dict[Design, Attempt] = {}
+    attempt = None
+    try:
+        for design in designs:
+            for model in _models(problem, activation, design):
+                sample = _likely_to_fail(problem, activation, attempt)
+                attempt = _screen(problem, design, model, sample) or _prove(problem, design, model)
+                certificate = attempt.certificate
+                if certificate.proved or (certificate.evaluated_only and not attempt.rows_at_fault):
+                    return attempt
+                failures[design] = attempt
+                progress.report("Trying another scaling")
+    except _CancellingTooLargeError as error:
+        if len(failures) == 1:
+            raise TooLargeError(str(error)) from None
+    except NotProvedError as error:
+        # A design to fall back on may be out of reach, which is not what the user needs to hear.
+        if not failures:
+            raise located(problem, error) from None
+    errors = (_explain(problem, activation, last) for last in failures.values())
+    raise min(errors, key=lambda error: len(error.rows))
+
+
+def located(problem: Problem, error: NotProvedError) -> NotProvedError:
+    """An error about the points, in terms of the rows of the user's own source."""
+    if not error.rows:
+        return error
+    dataset, rows = problem.dataset, sorted(error.rows)
+    message = f"{error} See {dataset.where(rows)}."
+    if dataset.X.dtype == np.float32 and "float64" not in message:
+        message += " --dtype float64 may tell them apart."
+    return type(error)(message, dataset.rows[rows])
+
+
+class _CancellingTooLargeError(Exception):
+    """The nodes that cancel a leak pass the limit. Wider gaps would only add more."""
+
+
+def _models(problem: Problem, activation: Activation, design: Design) -> Iterator[Model]:
+    """The design's networks, smallest and least extreme first."""
+    limit, points = problem.options.node_limit, problem.points
+    if sum(design.hidden) > limit:
+        raise TooLargeError(
+            f"The network needs {sum(design.hidden):,} hidden nodes, which is over the limit of "
+            f"{limit:,}. Raise --max-nodes to build it anyway."
+        )
+    for cancel, steepness in _scalings(activation, bool(problem.options.margin)):
+        if cancel == "nodes" and 2 * sum(design.hidden) > limit:
+            return
+        layers = design.layers(activation, points.dtype, points, steepness=steepness, cancel=cancel)
+        model = Model(problem.dataset.encoding, problem.scaling, layers)
+        if sum(model.hidden) > limit:
+            raise _CancellingTooLargeError(
+                f"With the nodes that cancel the leak of this slope, the network needs "
+                f"{sum(model.hidden):,} hidden nodes, which is over the limit of {limit:,}. "
+                "Leave out --slope, or raise --max-nodes."
+            )
+        yield model
+
+
+def _scalings(activation: Activation, margin: bool) -> list[tuple[Cancel, float]]:
+    if _has_given_slope(activation):
+        # Steeper faces magnify a leak, and the rounding in cancelling it, so here go gentler.
+        ways: tuple[Cancel, ...] = ("none", "groups", "nodes")
+        return [(cancel, steepness) for cancel in ways for steepness in (1.0, _GENTLER)]
+    if margin or activation.nonlinearity.function is not None:
+        # Steep faces loosen the bounds on a ball, and take a user's function to where it overflows.
+        return [("none", 1.0), ("none", _STEEPER), ("none", _GENTLER)]
+    return [("none", 1.0), ("none", _STEEPER)]
+
+
+def _has_given_slope(activation: Activation) -> bool:
+    return activation.name == "leaky_relu" and activation.nonlinearity.alpha is not None
+
+
+def _likely_to_fail(problem: Problem, activation: Activation, last: Attempt | None) -> np.ndarray:
+    """A few rows to try first, where an attempt is likely to fail and a whole proof is dear."""
+    count = len(problem.points)
+    if count <= 4 * _SAMPLE or (last is None and not _has_given_slope(activation)):
+        return np.empty(0, np.int64)
+    failed = problem.dataset.rows.searchsorted(last.rows_at_fault[:_SAMPLE] if last else [])
+    return np.union1d(np.arange(0, count, count // _SAMPLE), failed)
+
+
+def _screen(problem: Problem, design: Design, model: Model, sample: np.ndarray) -> Attempt | None:
+    """The failed attempt, if the ``sample`` of rows is enough to fail it."""
+    if not len(sample):
+        return None
+    whole = problem.dataset
+    rows = replace(whole, X=whole.X[sample], y=whole.y[sample], rows=whole.rows[sample])
+    certificate = certify([model], Specification(rows), jobs=1)
+    return Attempt(design, model, None, certificate) if certificate.failed_rows else None
+
+
+def _prove(problem: Problem, design: Design, model: Model) -> Attempt:
+    """Prove the very bytes that will be saved."""
+    graph = None
+    if why_not_savable(model) is None and has_finite_weights(model):
+        graph = write_graph(model)
+        model = read_onnx(graph).model
+    certificate = certify([model], problem.specification, problem.options.jobs)
+    return Attempt(design, model, graph, certificate)
+
+
+def _explain(problem: Problem, activation: Activation, failure: Attempt) -> ProofFailedError:
+    dataset, dtype = problem.dataset, problem.points.dtype
+    if failure.certificate.rows < len(dataset.y):
+        failure = _prove(problem, failure.design, failure.model)  # The user should get all rows.
+    rows, short = failure.rows_at_fault, not failure.certificate.failed_rows
+    places = dataset.where(dataset.rows.searchsorted(rows))
+    where = f"{len(rows):,} of {len(dataset.y):,} rows: {places}"
+    if short:
+        fault = (
+            f"With {activation.name} in {dtype}, the margin {problem.options.margin:g} cannot "
+            f"be certified on {where}."
+        )
+    elif failure.certificate.evaluated_only:
+        fault = f"With this activation, the network is wrong on {where}."
+    else:
+        fault = f"The proof in {dtype} does not hold, even with wider gaps, on {where}."
+    advice = "; or ".join(_advice(problem, activation, short))
+    error = ProofFailedError(f"{fault} Try {advice}.", rows)
+    error.certificate = failure.certificate
+    return error
+
+
+def _advice(problem: Problem, activation: Activation, short: bool) -> Iterator[str]:
+    if short and _has_given_slope(activation):
+        # The bounds round a row cannot see that a leak cancels, in any precision.
+        yield from ("leaving out --slope", "a smaller --margin")
+        return
+    if problem.points.dtype == np.float32:
+        has_kernel = activation.name not in ("elu", "softplus")
+        yield "--dtype float64" + ("" if has_kernel else ", with another activation")
+    if activation.nonlinearity.function is not None:
+        yield "a form of the function that stays finite and precise for large arguments"
+    if _has_given_slope(activation):
+        yield "leaving out --slope"
+    elif activation.name != "relu":
+        yield "--activation relu, which rounds least"
+    if problem.options.scale == "none":
+        yield "--scale auto"
+    yield "a smaller --margin" if short else "leaving out rows that almost coincide"

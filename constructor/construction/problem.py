@@ -1,0 +1,73 @@
+"""A data set and the options, turned into what the geometry works on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from constructor.data.dataset import Dataset
+from constructor.data.labels import find_class
+from constructor.data.scaling import choose_scaling
+from constructor.errors import InputError
+from constructor.model.scaling import Scaling
+from constructor.options import Options
+from constructor.proof.margin import Balls, row_radii
+from constructor.proof.readers.metadata import margin_units
+from constructor.proof.specification import Specification
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """``points`` are the rows as layer 1 gets them, and ``default`` is a class index.
+
+    With a margin, ``radii`` holds the radius that each row is to get.
+    """
+
+    specification: Specification
+    options: Options
+    scaling: Scaling | None
+    points: np.ndarray
+    default: int | None
+    radii: np.ndarray | None = None
+
+    @property
+    def dataset(self) -> Dataset:
+        """The rows to be got right."""
+        return self.specification.rows
+
+    @property
+    def solving(self) -> dict[str, Any]:
+        """The keywords that every search for cells takes."""
+        options = self.options
+        limits = {"max_nodes": options.node_limit, "jobs": options.jobs}
+        return {"solver": options.solver, "default": self.default, **limits}
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes."""
+        return len(self.dataset.schema.classes)
+
+
+def pose(dataset: Dataset, options: Options) -> Problem:
+    """Encode and scale the rows, exactly as the saved graph will."""
+    if dataset.conflicts == "keep":
+        raise InputError("No network fits equal rows with different labels: conflicts cannot stay.")
+    wanted = options.default_class
+    default = None if wanted is None else find_class(dataset.schema.classes, wanted)
+    features = dataset.encoding.apply(dataset.X)
+    scaling = choose_scaling(features, options.scale, dataset.image)
+    if scaling is not None and options.margin and options.scale == "auto":
+        # The margin is in the file's units. Centring alone keeps distances, and saves digits.
+        scaling = Scaling(scaling.shift, np.ones_like(scaling.factor))
+    with np.errstate(over="ignore"):
+        points = features if scaling is None else scaling.apply(features)
+    if scaling is not None and not np.isfinite([points.min(), points.max()]).all():
+        raise InputError(
+            f"A column spans more than {points.dtype} can hold, so it cannot be centred. "
+            "Use --dtype float64, or smaller units."
+        )
+    if not options.margin:
+        return Problem(Specification(dataset), options, scaling, points, default)
+    radii, excused = row_radii(points, dataset.y, float(options.margin))
+    balls = Balls(float(options.margin), margin_units(vars(options)), excused)
+    return Problem(Specification(dataset, balls), options, scaling, points, default, radii)

@@ -1,1 +1,0 @@
-"""Labelled rows to parts and their faces."""

@@ -1,0 +1,72 @@
+"""Work on many rows in blocks that fit the cache, on all cores. No mathematics."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from constructor.support import parallel, progress
+
+_BLOCK_VALUES = 2**15
+_TASK_VALUES = 2**21
+_TASKS_A_REPORT = 64
+
+
+def is_sparse(weight: np.ndarray) -> bool:
+    """Whether skipping the zeros of ``weight`` beats BLAS."""
+    return weight.size > 2**14 and int(np.count_nonzero(weight)) < weight.size / 16
+
+
+def compress(weight: np.ndarray) -> Any:
+    """``weight`` in the form that multiplies fastest."""
+    if not is_sparse(weight):
+        return weight
+    from scipy.sparse import csr_array
+
+    return csr_array(weight)
+
+
+def block_rows(weights: list[Any]) -> int:
+    """How many rows to take through these weights at once."""
+    # A large dense product needs many rows to pay for reading its weights.
+    heavy = any(isinstance(weight, np.ndarray) and min(weight.shape) >= 64 for weight in weights)
+    widest = max(max(weight.shape) for weight in weights)
+    return max(_BLOCK_VALUES // widest, 256 if heavy else 40)
+
+
+def map_blocks(
+    function: Callable[[slice], np.ndarray],
+    weights: list[Any],
+    rows: int,
+    stage: str,
+    jobs: int | None,
+    step: int | None = None,
+) -> np.ndarray:
+    """``function`` of each block of ``rows`` rows, joined along the first axis.
+
+    Without a ``step`` the blocks suit ``weights``. Neither they nor the result depend on ``jobs``.
+    """
+    import joblib
+
+    step = step or block_rows(weights)
+    widths = [weights[0].shape[1], *(weight.shape[0] for weight in weights)]
+    starts = range(0, rows, step)
+    count = max(1, _TASK_VALUES // (step * sum(widths)))
+    tasks = [starts[first : first + count] for first in range(0, len(starts), count)]
+
+    def run(_: None, task: range) -> np.ndarray:
+        results = []
+        with np.errstate(all="ignore"):  # Overflow is looked for where it matters.
+            for start in task:
+                parallel.checkpoint()
+                results.append(function(slice(start, min(start + step, rows))))
+        return np.concatenate(results)
+
+    done: list[np.ndarray] = []
+    # The proof stays on this machine, even where a cluster made the network.
+    with joblib.parallel_config(backend="threading"):
+        for first in range(0, len(tasks), _TASKS_A_REPORT):
+            progress.report(stage, tasks[first].start, rows)
+            done += parallel.run_tasks(run, None, tasks[first : first + _TASKS_A_REPORT], jobs)
+    progress.report(stage, rows, rows)
+    return np.concatenate(done)

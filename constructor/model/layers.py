@@ -1,0 +1,66 @@
+"""A dense classifier as plain arrays: what construction makes, and what the proof reads."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.model.activations import Nonlinearity
+from constructor.model.encoding import Encoding
+from constructor.model.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """``activation(x @ weight.T + bias)``, with ``weight`` of shape (outputs, inputs)."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+    activation: Nonlinearity | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Rows to logits: the encoding, the scaling if there is one, then the layers.
+
+    ``squashed`` is for networks made elsewhere that read the class from a Softmax, or from the
+    Sigmoid of one logit. Those can round two close logits into a tie.
+    """
+
+    encoding: Encoding
+    scaling: Scaling | None
+    layers: tuple[Dense, ...]
+    squashed: bool = False
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the input and of every weight."""
+        return self.layers[0].weight.dtype
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        """The sizes of the hidden layers."""
+        return tuple(len(layer.bias) for layer in self.layers[:-1])
+
+    @property
+    def columns(self) -> int:
+        """The number of columns in a row of the input."""
+        return len(self.encoding.codes)
+
+    @property
+    def n_classes(self) -> int:
+        """The number of logits."""
+        return len(self.layers[-1].bias)
+
+    @property
+    def python_only(self) -> bool:
+        """Whether an activation is a Python function, which can be neither proved nor saved."""
+        return any(
+            layer.activation is not None and layer.activation.function is not None
+            for layer in self.layers
+        )
+
+
+def two_logits(layer: Dense) -> Dense:
+    """A layer with one logit z as the pair (0, z), so that z > 0 means the second class."""
+    weight = np.vstack([np.zeros_like(layer.weight), layer.weight])
+    return Dense(weight, np.concatenate([np.zeros_like(layer.bias), layer.bias]))

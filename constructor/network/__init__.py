@@ -1,1 +1,0 @@
-"""Activations, the delta condition, and layers as plain arrays."""

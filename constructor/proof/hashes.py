@@ -1,0 +1,37 @@
+"""The hashes that tie a certificate to its weights and its rows."""
+
+import hashlib
+
+import numpy as np
+
+from constructor.model.layers import Model
+
+
+def hash_weights(model: Model) -> str:
+    """SHA-256 of all that decides the logits. Saved files hold it, so it must never change."""
+    encoding = model.encoding
+    tables = (encoding.source, encoding.kind, encoding.codes, encoding.optional)
+    used = np.isin(encoding.kind, (1, 2))
+    arrays = [np.asarray(table, np.int64) for table in tables]
+    arrays.append(np.where(used, encoding.constant, 0).astype(model.dtype))
+    if model.scaling is not None:
+        arrays += [model.scaling.shift, model.scaling.factor]
+    names = []
+    for layer in model.layers:
+        arrays += [layer.weight, layer.bias]
+        f = layer.activation
+        names.append("none" if f is None else f"{f.name}:{float(f.alpha or 0).hex()}")
+    return _hash(" ".join(names), arrays)
+
+
+def hash_data(X: np.ndarray, y: np.ndarray) -> str:
+    """SHA-256 of the rows as the model takes them, and of their class indices."""
+    return _hash("rows", [X, y])
+
+
+def _hash(title: str, arrays: list[np.ndarray]) -> str:
+    digest = hashlib.sha256(title.encode())
+    for array in arrays:
+        digest.update(f"|{array.dtype.name}{list(array.shape)}|".encode())
+        digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""ONNX files and torch modules to the models that they compute."""

@@ -1,0 +1,191 @@
+"""The JSON entry of a model file. It gives names to things; no proof relies on it."""
+
+import hashlib
+import json
+import math
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from constructor.errors import InputError
+from constructor.model.encoding import Encoding, Feature
+from constructor.model.schema import Column, Label, Schema
+from constructor.proof.certificate import Certificate, Guarantee, row_claims
+
+METADATA_KEY = "constructor"
+FORMAT = 1
+
+_KINDS = ("number", "category", "boolean", "date")
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What a model file says about its graph.
+
+    faces_of_parts: for each node of layer 2, the nodes of layer 1 that bound its part.
+    options: the options of the build, in JSON's types.
+    features: the encoding in words, from `describe_features`.
+    columns_changed: the columns or their categories are not those that the file was saved with.
+    """
+
+    schema: Schema
+    certificate: Certificate
+    options: Mapping[str, Any] = field(default_factory=dict)
+    faces_of_parts: tuple[tuple[int, ...], ...] = ()
+    features: tuple[Mapping[str, Any], ...] = ()
+    columns_changed: bool = field(default=False, compare=False)
+
+
+def margin_units(options: Mapping[str, Any]) -> str:
+    """The units of the margin that a model was built with; the file's where it has none."""
+    return "scaled" if options.get("margin") and options.get("scale") == "standard" else "file"
+
+
+def describe_features(encoding: Encoding) -> tuple[dict[str, Any], ...]:
+    """Each feature's column and rule. Empty where the features are the columns themselves."""
+    if encoding.is_plain:
+        return ()
+    return tuple(
+        {"column": int(column), "rule": Feature(kind).name.lower()}
+        | ({"constant": float(constant)} if kind in (Feature.FILLED, Feature.EQUALS) else {})
+        for column, kind, constant in zip(
+            encoding.source, encoding.kind, encoding.constant, strict=True
+        )
+    )
+
+
+def dump_metadata(metadata: Metadata) -> str:
+    """The entry's text, in the current format."""
+    schema = metadata.schema
+    entry = {
+        "format": FORMAT,
+        "classes": schema.classes,
+        "label": schema.label,
+        "named": schema.named,
+        "columns": [
+            {"name": c.name, "kind": c.kind, "categories": c.categories, "missing": c.missing}
+            for c in schema.columns
+        ],
+        "columns_sha256": _hash_columns(schema),
+        "features": metadata.features,
+        "faces_of_parts": metadata.faces_of_parts,
+        "options": dict(metadata.options),
+        "certificate": metadata.certificate.to_json(),
+    }
+    return json.dumps(entry, allow_nan=False, separators=(",", ":"), default=_from_numpy)
+
+
+def parse_metadata(text: str) -> Metadata:
+    """The checked contents of an entry. Keys that this version does not know are passed over."""
+    try:
+        entry = json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The model's metadata is not valid JSON: {error}.") from error
+    version = _take(entry, "format", int)
+    if version > FORMAT:
+        raise InputError(
+            f"The model file has format {version}, and this version of constructor reads formats "
+            f"up to {FORMAT}. Upgrade network-constructor to open it."
+        )
+    if version < 1:
+        raise _damaged("format")
+    columns = tuple(_column(column) for column in _take(entry, "columns", list))
+    label = _take(entry, "label", str, type(None))
+    schema = Schema(columns, _labels(entry), label, _take(entry, "named", bool))
+    faces = _items(entry, "faces_of_parts", list)
+    if not all(type(face) is int for part in faces for face in part):
+        raise _damaged("faces_of_parts")
+    return Metadata(
+        schema,
+        _certificate(_take(entry, "certificate", dict)),
+        _take(entry, "options", dict),
+        tuple(map(tuple, faces)),
+        _items(entry, "features", dict),
+        "columns_sha256" in entry and entry["columns_sha256"] != _hash_columns(schema),
+    )
+
+
+def _hash_columns(schema: Schema) -> str:
+    """SHA-256 of how a table becomes the graph's input. Files hold it, so it must not change."""
+    columns = [[c.name, c.kind, c.categories, c.missing] for c in schema.columns]
+    text = json.dumps([schema.named, columns], default=_from_numpy)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _labels(entry: Any) -> tuple[Label, ...]:
+    labels = _items(entry, "classes", str, int, float, bool)
+    # With a label twice, a row could be right by name and wrong by index.
+    repeated = len({(type(label) is bool, label) for label in labels}) < len(labels)
+    if repeated or any(type(label) is float and not math.isfinite(label) for label in labels):
+        raise _damaged("classes")
+    return labels
+
+
+def _column(entry: Any) -> Column:
+    kind, categories = _take(entry, "kind", str), _items(entry, "categories", str)
+    if kind not in _KINDS:
+        raise _damaged("kind")
+    if len(set(categories)) < len(categories):
+        raise _damaged("categories")
+    return Column(_take(entry, "name", str), kind, categories, _take(entry, "missing", bool))
+
+
+def _certificate(entry: Any) -> Certificate:
+    dtype, claims = _take(entry, "dtype", str), _take(entry, "proved", dict)
+    holds = _take(claims, "exact", bool), _take(claims, dtype, bool)
+    rows = _items(entry, "failed_rows", int), _items(entry, "wrong_rows", int)
+    return Certificate(
+        rows=_take(entry, "rows", int),
+        dtype=dtype,
+        findings=row_claims(dtype, *holds, *rows),
+        margin=_take(entry, "margin", float, int, type(None)),
+        weights_sha256=_take(entry, "weights_sha256", str),
+        data_sha256=_take(entry, "data_sha256", str),
+        assumptions=_items(entry, "assumptions", str),
+        classes=_labels(entry),
+        hidden=_items(entry, "hidden", int),
+        dropped_rows=_items(entry, "dropped_rows", int),
+        conflicts=_take(entry, "conflicts", str),
+        guarantee=_guarantee(entry["guarantee"]) if "guarantee" in entry else None,
+    )
+
+
+def _guarantee(entry: Any) -> Guarantee:
+    radius, units = _take(entry, "radius", float, int), _take(entry, "units", str)
+    rows, radii = _items(entry, "excused_rows", int), _items(entry, "excused_radii", float, int)
+    usable = all(0 <= r <= sys.float_info.max for r in (radius, *radii))
+    if not usable or len(rows) != len(radii) or units not in ("file", "scaled"):
+        raise _damaged("guarantee")
+    return Guarantee(radius, units, rows, radii, _items(entry, "short_rows", int))
+
+
+def _take(entry: Any, key: str, *types: type) -> Any:
+    if type(entry) is not dict or key not in entry or type(entry[key]) not in types:
+        raise _damaged(key)
+    return entry[key]
+
+
+def _items(entry: Any, key: str, *types: type) -> tuple[Any, ...]:
+    items = _take(entry, key, list)
+    if not all(type(item) in types for item in items):
+        raise _damaged(key)
+    return tuple(items)
+
+
+def _damaged(key: str) -> InputError:
+    return InputError(f"The model's metadata is damaged: {key!r} is missing or has a bad value.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Parsers differ on which of two equal keys counts.
+    entry = dict(pairs)
+    if len(entry) < len(pairs):
+        raise ValueError("a key stands twice")
+    return entry
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{type(value).__name__} cannot be stored in a model file")
+    return value.tolist()

@@ -1,0 +1,219 @@
+"""Proving a network again, from nothing but its weights and the rows."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from constructor.data.dataset import Dataset
+from constructor.data.load import arrays_for_model
+from constructor.data.numbers import BOOLEANS
+from constructor.data.table import made_up_names
+from constructor.errors import InputError
+from constructor.model.layers import Model
+from constructor.model.schema import Column, Label, Schema
+from constructor.proof.certificate import Certificate, Radii
+from constructor.proof.claims import Outcome
+from constructor.proof.hashes import hash_data
+from constructor.proof.margin import stated_balls
+from constructor.proof.radius import (
+    certified_at,
+    certified_radii,
+    check_radius,
+    check_units,
+    norm_name,
+)
+from constructor.proof.readers.metadata import margin_units
+from constructor.proof.readers.onnx_reader import Classifier, read_file
+from constructor.proof.specification import Specification, certify
+
+# Rows times hidden nodes. Past this the radii take long, so they must be asked for.
+_MOST_UNASKED_WORK = 10**8
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A network to verify, with the names that tie it to a table.
+
+    stated: what its maker claims. Nothing of it is believed; a margin in it is checked.
+    guessed_labels: the network has no labels, so its classes are taken to be 0, 1, 2 and so on.
+    run: runs the network itself, where it is code that a trace may have misread.
+    """
+
+    classifier: Classifier
+    schema: Schema
+    units: str = "file"
+    stated: Certificate | None = None
+    guessed_labels: bool = False
+    run: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @property
+    def model(self) -> Model:
+        """The network that decides the class."""
+        return self.classifier.model
+
+
+def verify(
+    network: Any,
+    X: Any,
+    y: Any,
+    *,
+    class_names: Sequence[Label] | None = None,
+    radius: float | None = None,
+    norm: float | str = 2,
+    units: str | None = None,
+    jobs: int | None = None,
+    **reading: Any,
+) -> Certificate:
+    """Prove that ``network`` gives each row of ``X`` its label ``y``, exactly and as it is run.
+
+    network: a `Network`, the path of an ONNX file, or a ``torch.nn.Module``. It may have been
+        made elsewhere, if it is a plain dense classifier.
+    class_names: the labels in logit order, for a network that has none. Default: 0, 1, 2, ...
+    radius: also find the share of rows that keep their label within this distance.
+    norm, units: those of the radii; 2 or "inf", and "file" or "scaled".
+    reading: the options for reading rows, such as ``conflicts``, as `build` takes them.
+
+    A proof that fails is not an error: the certificate is then false, and has ``failed_rows``.
+
+    >>> import constructor
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["even", "odd", "odd", "even"]
+    >>> network = constructor.build(X, y)
+    >>> constructor.verify(network, X, y).proved
+    True
+    >>> constructor.verify(network, X, ["even", "odd", "odd", "odd"]).failed_rows
+    (3,)
+    """
+    subject = open_subject(network, class_names)
+    if y is None:
+        raise InputError("The labels are missing: y is None.")
+    model = subject.model
+    dataset = arrays_for_model(X, y, subject.schema, model.encoding, model.dtype, **reading)
+    return verify_dataset(subject, dataset, radius, norm, units, jobs)
+
+
+def open_subject(network: Any, class_names: Sequence[Label] | None = None) -> Subject:
+    """What `verify` needs of a `Network`, a path or a torch module."""
+    torch = sys.modules.get("torch")  # Whoever holds a module has imported torch.
+    if isinstance(network, str | os.PathLike):
+        classifier = read_file(network)
+        if (metadata := classifier.metadata) is None:
+            return _foreign(classifier, class_names)
+        schema = _by_its_tables(metadata.schema)
+        subject = Subject(classifier, schema, margin_units(metadata.options), metadata.certificate)
+    elif torch is not None and isinstance(network, torch.nn.Module):
+        from constructor.proof.readers.torch_reader import from_torch, run_module
+
+        model = from_torch(network)
+        subject = _foreign(Classifier(model), class_names)
+        return replace(subject, run=lambda X: run_module(network, model, X))
+    elif isinstance(getattr(network, "model", None), Model):
+        units = margin_units(network.options)
+        subject = Subject(Classifier(network.model), network.schema, units, network.certificate)
+    else:
+        raise InputError(
+            f"Cannot verify a {type(network).__name__}. Give a Network, the path of an ONNX file "
+            "or a torch.nn.Module."
+        )
+    if class_names is not None:
+        raise InputError("The model names its own classes. Leave out --class-names.")
+    return subject
+
+
+def verify_dataset(
+    subject: Subject,
+    dataset: Dataset,
+    radius: float | None = None,
+    norm: float | str = 2,
+    units: str | None = None,
+    jobs: int | None = None,
+) -> Certificate:
+    """`verify`, for rows that have been read. Rows are numbered as in their source."""
+    norm, units = norm_name(norm), check_units(units or subject.units)
+    if radius is not None and check_radius(radius).ndim:
+        raise InputError("The radius must be one number.")
+    if subject.guessed_labels and (dataset.y < 0).any():
+        raise InputError(
+            f"The network has no labels, and those of {dataset.source} are not all among 0 to "
+            f"{subject.model.n_classes - 1}. Name its classes in logit order with --class-names."
+        )
+    specification, stated = Specification(dataset), subject.stated
+    if (
+        stated is not None
+        and stated.guarantee
+        and stated.data_sha256 == hash_data(dataset.X, dataset.y)
+    ):
+        specification = Specification(
+            dataset, stated_balls(subject.model, dataset, stated.guarantee)
+        )
+    certificate = certify(subject.classifier.models, specification, jobs)
+    if subject.classifier.fault is not None:
+        failed = Outcome(False, tuple(dataset.rows.tolist()))
+        certificate = certificate.with_outcomes(lambda outcome: outcome & failed)
+        every_row = None if radius is None else 0.0, () if radius is None else failed.rows
+        radii = Radii(norm, units, 0.0, 0.0, radius, *every_row)
+        return replace(certificate, margin=None, guarantee=None, radii=radii)
+    if subject.run is not None:
+        wrong = np.flatnonzero(subject.run(dataset.X) != dataset.y)
+        if len(unexplained := wrong[~np.isin(dataset.rows[wrong], certificate.failed_rows)]):
+            raise InputError(
+                f"Cannot verify this module: on {dataset.where(unexplained)} it does not compute "
+                "what its trace says. Look for randomness, state or reduced precision in it."
+            )
+    work = len(dataset.y) * sum(subject.model.hidden)
+    if radius is None and (work > _MOST_UNASKED_WORK or certificate.evaluated_only):
+        return certificate
+    radii = summarise_radii(subject.classifier.models, dataset, radius, norm, units, jobs)
+    return replace(certificate, radii=radii)
+
+
+def _by_its_tables(schema: Schema) -> Schema:
+    """Other programs code a boolean by its table, so one that was changed must be followed."""
+    columns = tuple(
+        replace(c, kind="category") if c.kind == "boolean" and c.categories != BOOLEANS else c
+        for c in schema.columns
+    )
+    return replace(schema, columns=columns)
+
+
+def _foreign(classifier: Classifier, class_names: Sequence[Label] | None) -> Subject:
+    model, labels = classifier.model, classifier.labels
+    if class_names is not None:
+        labels = tuple(np.asarray(name).item() for name in class_names)
+        if not len(labels) == len(set(labels)) == model.n_classes:
+            raise InputError(f"--class-names must give {model.n_classes} different labels.")
+        if classifier.labels not in (None, labels, tuple(range(model.n_classes))):
+            raise InputError("The model names its own classes. Leave out --class-names.")
+    columns = tuple(
+        Column(name, missing=bool(optional))
+        for name, optional in zip(
+            made_up_names(model.columns), model.encoding.optional, strict=True
+        )
+    )
+    schema = Schema(columns, labels or tuple(range(model.n_classes)))
+    return Subject(classifier, schema, guessed_labels=labels is None)
+
+
+def summarise_radii(
+    models: Sequence[Model],
+    dataset: Dataset,
+    asked: float | None,
+    norm: str,
+    units: str,
+    jobs: int | None,
+) -> Radii:
+    """The least and the median certified radius, and the rows that lack the one ``asked`` for."""
+    X, y = dataset.X, dataset.y
+    radii = np.min([certified_radii(model, X, y, norm, units, jobs) for model in models], 0)
+    if asked is None:
+        return Radii(norm, units, *np.quantile(radii, [0, 0.5], method="lower").tolist())
+    # The search stops a little under the best radius, so ask the rows that it left short.
+    near = np.flatnonzero((radii < asked) | (radii == 0))
+    held = np.all([certified_at(m, X[near], y[near], asked, norm, units, jobs) for m in models], 0)
+    radii[near[held]] = asked
+    short = tuple(dataset.rows[near[~held]].tolist())
+    least, median = np.quantile(radii, [0, 0.5], method="lower").tolist()
+    return Radii(norm, units, least, median, float(asked), 1 - len(short) / len(radii), short)

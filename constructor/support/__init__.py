@@ -1,0 +1,1 @@
+"""What knows nothing of networks: files, tasks, progress, wording and neighbour search."""
