@@ -9,20 +9,20 @@ from constructor.geometry.soft import scores
 from constructor.support.parallel import checkpoint
 
 _SHRINKAGE = 0.01  # Directions count as having at least this share of the mean variance.
-_ROUNDS = 6
-_PIVOTS = 5
-_MOST_ADDED = 300
+_ROUNDS = 6  # Of the working set. The caller checks the plane, so it need not converge.
+_PIVOTS = 5  # Block pivoting nearly always ends by then, and may cycle if it does not.
+_MOST_ADDED = 300  # In a round. Moving the worst rows moves most of the others too.
 
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    """Coordinates ``(x - centre) @ matrix``, in which a cloud of rows has unit variance."""
+    """Coordinates ``(x - centre) @ matrix``, in which a sample of rows has unit variance."""
 
     centre: np.ndarray
     matrix: np.ndarray
 
 
-def whitening(sample: np.ndarray) -> Whitening:
+def fit_whitening(sample: np.ndarray) -> Whitening:
     """The whitening of the rows ``sample``."""
     centre = sample.mean(axis=0)
     centred = sample - centre
@@ -34,17 +34,17 @@ def whitening(sample: np.ndarray) -> Whitening:
     return Whitening(centre, get_lapack_funcs("trtri", (factor,))(factor, overwrite_c=True)[0])
 
 
-def nudge(
+def least_change_plane(
     points: np.ndarray,
     rows: np.ndarray,
     side: np.ndarray,
     clearance: np.ndarray,
     plane: np.ndarray,
-    cloud: Whitening,
+    whitening: Whitening,
 ) -> np.ndarray:
     """The plane closest to ``plane`` that scores each row its ``clearance`` on its ``side`` (±1).
 
-    Closest means that the scores of the rows of ``cloud`` change least in the mean square. With
+    Closest means that the scores of the whitened sample change least in the mean square. With
     many features, whitened rows are almost orthogonal, so each can be moved almost alone. The
     caller has to check the result: rows that ask too much are left short.
     """
@@ -60,11 +60,11 @@ def nudge(
             break
         added = added[np.argsort(-short[added])[:_MOST_ADDED]]
         working = np.concatenate([working, added])
-        block = np.vstack([block, (points[rows[added]] - cloud.centre) @ cloud.matrix])
+        block = np.vstack([block, (points[rows[added]] - whitening.centre) @ whitening.matrix])
         wanted = (side * clearance - start)[working]
         dual = _least_change(block, side[working], wanted)
-        change = (cloud.matrix @ (dual.astype(block.dtype) @ block)).astype(float)
-        moved = plane + np.append(change, -change @ cloud.centre)
+        change = (whitening.matrix @ (dual.astype(block.dtype) @ block)).astype(float)
+        moved = plane + np.append(change, -change @ whitening.centre)
         working, block = working[dual != 0], block[dual != 0]
         short = clearance - side * scores(points, rows, moved)
     return moved

@@ -3,7 +3,7 @@
 A plane is an array ``[w, b]``, and a row's score is ``w @ x + b``. Rows *inside* should score at
 most -1 and rows *outside* at least 1. Each step solves a weighted least-squares problem on the
 rows that fall short, which is a step of the squared-hinge SVM. A row that falls far short
-gets less weight in the next step, so that the plane gives it up and serves the others.
+gets less weight in the next step, so that the plane gives it up and fits the others.
 """
 
 from typing import NamedTuple
@@ -20,14 +20,14 @@ class Softness(NamedTuple):
 
     ridge: the price of steepness, in units of the variance of the rows that fall short.
     outside_weight: what a row outside counts for, against one inside.
-    inside_patience, outside_patience: the shortfall at which a row keeps a quarter of its weight.
+    inside_scale, outside_scale: the shortfall at which a row keeps a quarter of its weight.
     steepest: a bound on ``|w|``, which keeps the margin wide.
     """
 
     ridge: float
     outside_weight: float = 1.0
-    inside_patience: float = 1.0
-    outside_patience: float = 1.0
+    inside_scale: float = 1.0
+    outside_scale: float = 1.0
     steepest: float = np.inf
 
 
@@ -86,18 +86,20 @@ def _newton(
     for _ in range(steps):
         _weigh(shortfall[:split], settings[1] ** -0.5, 1 / settings[2], weight[:split])
         _weigh(shortfall[split:], settings[1] ** 0.5, 1 / settings[3], weight[split:])
-        curvature, pull, centre, mass = _normal_equations(points, rows, split, shortfall, weight)
-        if mass == 0:
+        curvature, descent, centre, total_weight = _normal_equations(
+            points, rows, split, shortfall, weight
+        )
+        if total_weight == 0:
             break
         variance = 0.0
         for k in range(width):
-            variance += curvature[k, k] / (mass * width)
+            variance += curvature[k, k] / (total_weight * width)
         step = np.empty(width + 1)
         ridge = 0.0
         for _ in range(12):
             ridge = boost * settings[0] * max(variance, 1e-24)
             for k in range(width):
-                step[k] = pull[k] - ridge * plane[k]
+                step[k] = descent[k] - ridge * plane[k]
             _solve(curvature, ridge, step)
             length = 0.0
             for k in range(width):
@@ -105,7 +107,7 @@ def _newton(
             if length <= longest:
                 break
             boost *= min(max(length / longest, 1.5), 100.0)
-        step[width] = pull[width] / mass
+        step[width] = descent[width] / total_weight
         along = across = 0.0
         for k in range(width):
             step[width] -= centre[k] * step[k]
@@ -127,8 +129,8 @@ def _newton(
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _weigh(shortfall: np.ndarray, full: float, impatience: float, weight: np.ndarray) -> None:
-    one, scale, top = np.float32(1), np.float32(impatience), np.float32(full)
+def _weigh(shortfall: np.ndarray, full: float, inverse_scale: float, weight: np.ndarray) -> None:
+    one, scale, top = np.float32(1), np.float32(inverse_scale), np.float32(full)
     for i in range(len(shortfall)):
         excess = max(shortfall[i], np.float32(0)) * scale
         fade = one + excess * excess
@@ -139,37 +141,37 @@ def _weigh(shortfall: np.ndarray, full: float, impatience: float, weight: np.nda
 def _normal_equations(
     points: np.ndarray, rows: np.ndarray, split: int, shortfall: np.ndarray, weight: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The scatter and the pull of the rows that fall short, about their weighted mean."""
+    """The scatter and the negated gradient of the rows that fall short, about their weighted mean."""
     width = points.shape[1]
     short = np.empty(len(rows), np.int64)
-    count, mass = 0, 0.0
+    count, total_weight = 0, 0.0
     for i in range(len(rows)):
         short[count] = i
         count += (shortfall[i] > 0) & (weight[i] > 1e-3)
     centre = np.zeros(width, points.dtype)
     for i in short[:count]:
         point, share = points[rows[i]], weight[i]
-        mass += share
+        total_weight += share
         for k in range(width):
             centre[k] += share * point[k]
     for k in range(width):
-        centre[k] /= max(mass, 1e-30)
+        centre[k] /= max(total_weight, 1e-30)
 
     stride = 1 + count // max(_ROWS_PER_UNKNOWN * width, 256)
     sample = np.empty(((count + stride - 1) // stride, width), points.dtype)
-    pull = np.zeros(width + 1, points.dtype)
+    descent = np.zeros(width + 1, points.dtype)
     for place in range(count):
         i = short[place]
         point = points[rows[i]]
-        force = weight[i] * (-shortfall[i] if i < split else shortfall[i])
-        pull[width] += force
+        residual = weight[i] * (-shortfall[i] if i < split else shortfall[i])
+        descent[width] += residual
         for k in range(width):
-            pull[k] += force * (point[k] - centre[k])
+            descent[k] += residual * (point[k] - centre[k])
         if place % stride == 0:
             root, row = np.sqrt(weight[i] * np.float32(stride)), sample[place // stride]
             for k in range(width):
                 row[k] = root * (point[k] - centre[k])
-    return np.dot(sample.T, sample), pull, centre, mass
+    return np.dot(sample.T, sample), descent, centre, total_weight
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -208,13 +210,13 @@ def _line_search(
     size = 1.0
     zero = shortfall.dtype.type(0)
     for _ in range(6):
-        slope, bend, trial = zero, zero, shortfall.dtype.type(size)
+        slope, second, trial = zero, zero, shortfall.dtype.type(size)
         for i in range(len(shortfall)):
             value = shortfall[i] + trial * change[i]
             rate = weight[i] * change[i] if value > 0 else zero
             slope += rate * value
-            bend += rate * change[i]
-        correction = (slope + along + size * across) / (bend + across + 1e-30)
+            second += rate * change[i]
+        correction = (slope + along + size * across) / (second + across + 1e-30)
         size = min(max(size - correction, size / 16), 16.0)
         if abs(correction) < 0.05 * size:
             break

@@ -6,11 +6,11 @@ from scipy.linalg import cho_factor, cho_solve
 from constructor.geometry.soft import Softness, newton_plane, scores
 from constructor.support.parallel import checkpoint
 
-_ROUNDS = 5
-_PIVOTS = 5
-_FEWEST_ADDED = 200
-_SETTLED = 0.1  # Rows outside the working set may fall this far short.
-_HOPELESS = 4.0  # This many times the patience, a row has 0.3% of its weight.
+_ROUNDS = 5  # Of the working set. The caller checks the plane, so it need not converge.
+_PIVOTS = 5  # Block pivoting nearly always ends by then, and may cycle if it does not.
+_FEWEST_ADDED = 200  # A system of this size costs less than a further pass over the rows.
+_TOLERANCE = 0.1  # Rows outside the working set may fall this far short.
+_OUTLIER = 4.0  # At a shortfall of this many times its scale, a row has 0.3% of its weight.
 
 
 def dual_plane(
@@ -25,17 +25,17 @@ def dual_plane(
     is_outside = np.arange(len(rows)) >= len(inside)
     side = np.where(is_outside, 1.0, -1.0)
     full = softness.outside_weight ** (side / 2)
-    patience = np.where(is_outside, softness.outside_patience, softness.inside_patience)
+    scale = np.where(is_outside, softness.outside_scale, softness.inside_scale)
     shortfall = 1 - side * scores(points, rows, start)
-    if np.count_nonzero((shortfall > 0.5) & (shortfall < 2 * patience)) > 3 * points.shape[1]:
+    if np.count_nonzero((shortfall > 0.5) & (shortfall < 2 * scale)) > 3 * points.shape[1]:
         return newton_plane(points, inside, outside, start, softness, 2 * _PIVOTS)
 
     plane, working = start, np.empty(0, np.int64)
     for turn in range(_ROUNDS):
         checkpoint()
-        wanting = (shortfall > (_SETTLED if turn else -1)) & (shortfall < _HOPELESS * patience)
-        wanting[working] = False
-        added = np.flatnonzero(wanting)
+        violated = (shortfall > (_TOLERANCE if turn else -1)) & (shortfall < _OUTLIER * scale)
+        violated[working] = False
+        added = np.flatnonzero(violated)
         if len(added) == 0:
             break
         most = max(_FEWEST_ADDED, min(np.count_nonzero(shortfall[added] > 0.5), points.shape[1]))
@@ -48,7 +48,7 @@ def dual_plane(
             side[working],
             shortfall[working],
             full[working],
-            patience[working],
+            scale[working],
             softness,
         )
         working = working[used]
@@ -61,7 +61,7 @@ def _solve_working_set(
     side: np.ndarray,
     shortfall: np.ndarray,
     full: np.ndarray,
-    patience: np.ndarray,
+    scale: np.ndarray,
     softness: Softness,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The plane for these rows, by block pivoting on their Gram matrix, and its support."""
@@ -74,7 +74,7 @@ def _solve_working_set(
     used = np.ones(len(side), bool)
     pivots = 0
     while pivots < _PIVOTS:
-        weight = full / (1 + (np.maximum(shortfall, 0) / patience) ** 2) ** 2
+        weight = full / (1 + (np.maximum(shortfall, 0) / scale) ** 2) ** 2
         system = gram[used][:, used]
         system[np.diag_indices_from(system)] += ridge / weight[used]
         factor = cho_factor(system.T, overwrite_a=True, check_finite=False)

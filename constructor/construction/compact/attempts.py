@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from constructor.construction.cells import Cells
+from constructor.construction.compact import constants
 from constructor.construction.compact.search import Search, find_cells, too_large
 from constructor.construction.parts.prune import prune
 from constructor.construction.parts.split import split_classes
@@ -12,12 +13,6 @@ from constructor.errors import NotProvedError, TooLargeError
 from constructor.geometry.planes import Plane, separate_rows
 from constructor.support.parallel import one_blas_thread
 from constructor.support.progress import report
-
-# Further attempts may cost this much in all, about a fifth of a second. The unit is nodes times
-# numbers in the rows, and not time, so that the network does not depend on the machine's load.
-_SPARE_WORK = 2**23
-_WORK_PER_NODE = 30_000
-_MOST_ATTEMPTS = 6
 
 
 def compact_cells(
@@ -77,7 +72,7 @@ def _plane_cells(search: Search, plane: Plane, last: int) -> Cells | None:
 
 def _smallest(search: Search, jobs: int | None) -> Cells:
     """The search's cells, or for a small problem the fewest of several attempts."""
-    affordable = _SPARE_WORK // (search.points.size + _WORK_PER_NODE)
+    affordable = constants.SPARE_WORK // (search.points.size + constants.WORK_PER_NODE)
     # A first attempt that is a little too large for the budget must not end the others.
     try:
         best = find_cells(replace(search, budget=max(search.budget, affordable // 2)), jobs)
@@ -85,7 +80,7 @@ def _smallest(search: Search, jobs: int | None) -> Cells:
         if search.budget >= affordable // 2:
             raise
         raise too_large(f"needs over {affordable // 2} hidden nodes", search.budget) from None
-    attempts = min(affordable // max(sum(best.hidden), 1), _MOST_ATTEMPTS)
+    attempts = min(affordable // max(sum(best.hidden), 1), constants.MOST_ATTEMPTS)
     for attempt in range(1, attempts):
         if sum(best.hidden) <= max(2 * (search.n_classes - 1), 3):
             break

@@ -20,8 +20,8 @@ from constructor.support.progress import report
 class Cover:
     """Faces ``[w, b]`` in a `Space`; for each cell its faces and class; for each row its cell.
 
-    The rows that no cell holds have the cell number ``len(bounds)``. Unless they were set exempt
-    from the start, they are all of the class ``rest``.
+    The rows that no cell holds have the cell number ``len(bounds)``. Unless they are exempt,
+    they are all of the class ``rest``.
     """
 
     planes: np.ndarray
@@ -43,7 +43,7 @@ def cover(
     budget: float,
     rng: np.random.Generator,
 ) -> Cover:
-    """Cells for all rows but those set ``exempt``, which every cell of another class shuts out.
+    """Cells for all rows but the ``exempt``, which cells of other classes still shut out.
 
     In each of ``rounds`` rounds a class gets one cell. After that, each in turn gets all it needs.
     """
@@ -71,7 +71,7 @@ def cover(
             grown = grow_cell(workers, inside, outside, planes, seed, sketches.pop(owner, None))
             cell_of[grown.rows] = len(bounds)
             added = range(len(planes), len(planes) + len(grown.planes))
-            bounds.append(np.array([*grown.borrowed, *added], np.int64))
+            bounds.append(np.array([*grown.reused, *added], np.int64))
             owners.append(owner)
             planes += grown.planes
             open_rows = open_rows[cell_of[open_rows] < 0]
@@ -87,9 +87,9 @@ def cover(
 def _easiest_first(space: Space, y: np.ndarray, exempt: np.ndarray) -> list[int]:
     """The classes to be covered, by how often the nearest class mean confuses them."""
     classes = np.unique(y)
-    means = np.array([mean_row(space.outline, np.flatnonzero(y == owner)) for owner in classes])
+    means = np.array([mean_row(space.reduced, np.flatnonzero(y == owner)) for owner in classes])
     sample = slice(None, None, 1 + len(y) * len(classes) // 2**20)
-    closeness = 2 * space.outline[sample] @ means.T - np.square(means).sum(axis=1)
+    closeness = 2 * space.reduced[sample] @ means.T - np.square(means).sum(axis=1)
     guess, truth = closeness.argmax(axis=1), np.searchsorted(classes, y[sample])
     wrong = guess != truth
     confusions = np.bincount(np.append(guess[wrong], truth[wrong]), minlength=len(classes))
@@ -114,7 +114,7 @@ def _first_sketches(
         own = (y == owner) & ~exempt
         to_come &= ~own
         inside, outside = np.flatnonzero(own), np.flatnonzero(to_come & (y != owner))
-        if min(len(inside), len(outside)) > workers.shared.outline.shape[1]:
+        if min(len(inside), len(outside)) > workers.shared.reduced.shape[1]:
             tasks[owner] = (inside, outside, int(rng.integers(2**32)))
     sketches = {}
     for owner, sketch in zip(tasks, workers.run(_sketch, tasks.values()), strict=True):

@@ -8,16 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from constructor.construction.compact import constants
 from constructor.construction.compact.sketch import mean_row
 from constructor.construction.compact.space import Space
 from constructor.errors import NotProvedError
 from constructor.geometry.planes import Overlap, Plane
 from constructor.geometry.soft import Softness, between, scores
-
-_LOSS_WEIGHT = 10.0  # Losing 1% of the rows inside is as bad as keeping 10% of those outside.
-_EASY_ROWS = 0.5  # For each unknown, the rows outside that one more face can nearly always cut off.
-_FINISHING_BONUS = 0.5  # For shutting out the last row, which saves a further face.
-WORTHWHILE = 0.1  # The least merit for which a face is worth a node.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,17 +42,17 @@ def place(space: Space, inside: np.ndarray, outside: np.ndarray, plane: np.ndarr
     levels = tops[first:last]
     left = np.searchsorted(ranked, levels, "right")
     kept = np.arange(first + 1, last + 1)
-    easy = _EASY_ROWS * (space.width + 1)
-    gain = np.log((len(outside) + easy) / (left + easy)) + _FINISHING_BONUS * (left == 0)
+    easy = constants.EASY_ROWS * (space.width + 1)
+    gain = np.log((len(outside) + easy) / (left + easy)) + constants.FINISHING_BONUS * (left == 0)
     loss = np.log(len(inside) / kept)
-    merit = gain - _LOSS_WEIGHT * loss
-    if merit.max() <= WORTHWHILE:
-        merit = gain / (loss + WORTHWHILE) * kept
+    merit = gain - constants.LOSS_WEIGHT * loss
+    if merit.max() <= constants.WORTHWHILE:
+        merit = gain / (loss + constants.WORTHWHILE) * kept
     best = merit.argmax()
     level = levels[best]
     moved = plane.copy()
     moved[-1] -= (float(level) + float(ranked[left[best]])) / 2
-    worth = float(gain[best] / (_LOSS_WEIGHT * loss[best] + 1))
+    worth = float(gain[best] / (constants.LOSS_WEIGHT * loss[best] + 1))
     return Cut(moved, inner <= level, outer > level, worth)
 
 
@@ -68,14 +64,18 @@ def next_face(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
     held, left = len(inside), len(outside)
     for ridge in (3 * space.ridge, space.ridge):
         # The weights are the slopes of the merit that `place` will go by.
-        weight = np.clip(held / (_LOSS_WEIGHT * (left + _EASY_ROWS * (space.width + 1))), 0.1, 50)
+        weight = np.clip(
+            held / (constants.LOSS_WEIGHT * (left + constants.EASY_ROWS * (space.width + 1))),
+            0.1,
+            50,
+        )
         softness = Softness(ridge, float(weight))
         plane = space.fit(inside, outside, plane, softness, 5)
         held = max(int(np.count_nonzero(scores(points, inside, plane) < 0)), 1)
         left = int(np.count_nonzero(scores(points, outside, plane) < 0))
     cut = place(space, inside, outside, plane)
-    if cut is None or cut.worth < WORTHWHILE:
-        # The rows outside surround those inside, and pull every way. Start from just one.
+    if cut is None or cut.worth < constants.WORTHWHILE:
+        # The rows outside surround those inside, so no direction is best. Start from just one.
         sample = outside[:: 1 + len(outside) // 512]
         far = sample[[np.square(points[sample] - middle).sum(axis=1).argmax()]]
         alone = Softness(space.ridge, float(len(inside)), 1.0, 1e9)
@@ -107,9 +107,9 @@ def _bisect(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
     rival, gap = outside[gaps.argmin()], gaps.min()
     # Rows closer than their slack give some of it up. The proof will say if that was too much.
     for pair in (row, rival):
-        owed = space.radii[pair] - space.slack[pair]
-        space.slack[pair] = min(space.slack[pair], max(gap / 2.1 - owed, 0) / 2)
-        space.radii[pair] = owed + space.slack[pair]
+        margin = space.radii[pair] - space.slack[pair]
+        space.slack[pair] = min(space.slack[pair], max(gap / 2.1 - margin, 0) / 2)
+        space.radii[pair] = margin + space.slack[pair]
     cut = place(space, inside, outside, between(space.points[row], space.points[rival]))
     if cut is None:
         raise NotProvedError("Two rows of different classes are too close.", (row, rival))

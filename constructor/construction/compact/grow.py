@@ -5,28 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from constructor.construction.compact import constants
 from constructor.construction.compact.face import centred, next_face
 from constructor.construction.compact.sketch import Sketch, sketch_cell
 from constructor.construction.compact.sketch_faces import faces_from_sketch
-from constructor.construction.compact.space import NARROW, Space
+from constructor.construction.compact.space import Space
 from constructor.geometry.planes import separate_rows
 from constructor.geometry.soft import Softness
 from constructor.support.parallel import Workers, checkpoint
 
-_VERY_NARROW = 12
-_SCATTERED = 0.3  # A cell that holds a smaller share of its class is tried again from a core.
-_CENTRES = 32
-_BEYOND_THE_BALL = 1.4  # Reaches the corners of a square patch.
-_LEAST_BORROWED = 0.02  # The share of the rows outside that a borrowed face must shut out.
-_BORROWED_LOSS_WEIGHT = 20.0
-_BORROWING_WORK = 2**32  # Multiplications that the look through the faces in use may take.
-
 
 @dataclass(frozen=True, eq=False)
 class Growth:
-    """The faces in use that a cell borrows, the planes that it adds, and the rows that it holds."""
+    """The faces in use that a cell reuses, the planes that it adds, and the rows that it holds."""
 
-    borrowed: list[int]
+    reused: list[int]
     planes: list[np.ndarray]
     rows: np.ndarray
 
@@ -42,9 +35,11 @@ def grow_cell(
     """A cell that holds at least one row of ``inside``, and shuts out all of ``outside``."""
     space = workers.shared
     grown = _grow(workers, inside, inside, outside, in_use, seed, sketch)
-    if space.width < NARROW and len(grown.rows) < _SCATTERED * len(inside):
+    if space.width < constants.NARROW and len(grown.rows) < constants.SCATTERED * len(inside):
         # The class lies in patches. Aiming at all of them may have cut through the one it got.
-        local = _grow(workers, _core(space, inside, outside, seed), inside, outside, in_use, seed)
+        local = _grow(
+            workers, _largest_patch(space, inside, outside, seed), inside, outside, in_use, seed
+        )
         return max(grown, local, key=lambda cell: len(cell.rows) / (len(cell.planes) + 1))
     return grown
 
@@ -58,14 +53,14 @@ def _grow(
     seed: int,
     sketch: Sketch | None = None,
 ) -> Growth:
-    """Fence in the rows ``aim``, then turn the faces to take in more of ``inside``."""
+    """Enclose the rows ``aim``, then turn the faces to take in more of ``inside``."""
     space = workers.shared
-    borrowed: list[int] = []
+    reused: list[int] = []
     planes: list[np.ndarray] = []
     held, left = aim, outside
     if sketch is None:
-        borrowed, held, left = _borrow(space, aim, outside, in_use)
-        if len(held) > space.outline.shape[1] and len(left) > 4:
+        reused, held, left = _reuse(space, aim, outside, in_use)
+        if len(held) > space.reduced.shape[1] and len(left) > 4:
             sketch = sketch_cell(space, held, left, seed)
     if sketch is not None:
         faces = faces_from_sketch(workers, held, left, sketch)
@@ -75,99 +70,104 @@ def _grow(
         cut = next_face(space, held, left)
         planes.append(cut.plane)
         held, left = held[cut.holds], left[~cut.shuts_out]
-    grown = Growth(borrowed, planes, held)
+    grown = Growth(reused, planes, held)
     return _refine(space, inside, outside, in_use, grown) if space.axes is None else grown
 
 
-def _core(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> np.ndarray:
+def _largest_patch(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> np.ndarray:
     """The rows inside that lie round the fullest ball without a row outside, of a few tried."""
-    centres = space.points[np.random.default_rng(seed).permutation(inside)[:_CENTRES]]
+    centres = space.points[
+        np.random.default_rng(seed).permutation(inside)[: constants.PATCH_CENTRES]
+    ]
     free = cdist(centres, space.points[outside]).min(axis=1, keepdims=True)
     distances = cdist(centres, space.points[inside])
     best = np.count_nonzero(distances <= free, axis=1).argmax()
-    return inside[distances[best] <= _BEYOND_THE_BALL * free[best]]
+    return inside[distances[best] <= constants.PATCH_REACH * free[best]]
 
 
-def _borrow(
+def _reuse(
     space: Space, inside: np.ndarray, outside: np.ndarray, in_use: list[np.ndarray]
 ) -> tuple[list[int], np.ndarray, np.ndarray]:
     """Faces of earlier cells, which cost no node, with the rows that they hold and leave in."""
-    if not in_use or len(in_use) * (len(inside) + len(outside)) * space.width > _BORROWING_WORK:
+    if (
+        not in_use
+        or len(in_use) * (len(inside) + len(outside)) * space.width > constants.REUSE_WORK
+    ):
         return [], inside, outside
     planes = np.array(in_use)
     loses = space.reaches(inside, planes, 1) > 0
     # A face that loses most of the rows inside will never be worth taking.
     fit = np.flatnonzero(np.count_nonzero(loses, axis=1) <= len(inside) // 2)
     loses, shuts = loses[fit], space.reaches(outside, planes[fit], -1) > 0
-    borrowed = []
+    reused = []
     while len(outside) and len(fit):
         gain, loss = shuts.sum(axis=1) / len(outside), loses.sum(axis=1) / len(inside)
-        merit = gain - _BORROWED_LOSS_WEIGHT * loss
+        merit = gain - constants.REUSED_LOSS_WEIGHT * loss
         best = merit.argmax()
-        if merit[best] <= _LEAST_BORROWED:
+        if merit[best] <= constants.LEAST_REUSED:
             break
-        borrowed.append(int(fit[best]))
+        reused.append(int(fit[best]))
         holds, stays = ~loses[best], ~shuts[best]
         inside, loses = inside[holds], loses.compress(holds, axis=1)
         outside, shuts = outside[stays], shuts.compress(stays, axis=1)
-    return borrowed, inside, outside
+    return reused, inside, outside
 
 
 def _refine(
     space: Space, inside: np.ndarray, outside: np.ndarray, in_use: list[np.ndarray], grown: Growth
 ) -> Growth:
     """Turn each new face to win rows back and to take over from others, and drop idle faces."""
-    old = len(grown.borrowed)
-    planes = np.array([in_use[face] for face in grown.borrowed] + grown.planes)
+    old = len(grown.reused)
+    planes = np.array([in_use[face] for face in grown.reused] + grown.planes)
     loses, shuts = space.reaches(inside, planes, 1) > 0, space.reaches(outside, planes, -1) > 0
-    losers, shutters = loses.sum(axis=0), shuts.sum(axis=0)
-    if not shutters.all() or losers.all():
+    lost_by, shut_by = loses.sum(axis=0), shuts.sum(axis=0)
+    if not shut_by.all() or lost_by.all():
         return grown  # A row lies within rounding of a face, and the two sums disagree on it.
-    alive = np.ones(len(planes), bool)
+    kept_faces = np.ones(len(planes), bool)
     for face in range(len(planes)):
-        if not alive[face]:
+        if not kept_faces[face]:
             continue
-        lonely = shutters == 1
-        duty = outside[lonely & shuts[face]]
+        shut_once = shut_by == 1
+        required = outside[shut_once & shuts[face]]
         now_loses, now_shuts = np.zeros(len(inside), bool), np.zeros(len(outside), bool)
-        if len(duty) == 0:
-            alive[face] = False
+        if len(required) == 0:
+            kept_faces[face] = False
         elif face < old:
             continue
         else:
-            free = losers == loses[face]
-            later = outside[lonely & shuts[face + 1 :].any(axis=0)]
-            plane = _turn(space, inside[free], duty, later, planes[face])
+            free = lost_by == loses[face]
+            later = outside[shut_once & shuts[face + 1 :].any(axis=0)]
+            plane = _turn(space, inside[free], required, later, planes[face])
             if plane is None:
                 continue
             now_loses = space.reach(inside, plane, 1) > 0
             now_shuts = space.reach(outside, plane, -1) > 0
             worse = np.count_nonzero(now_loses & free) > np.count_nonzero(loses[face] & free)
-            if worse or (lonely & shuts[face] & ~now_shuts).any():
+            if worse or (shut_once & shuts[face] & ~now_shuts).any():
                 continue
             planes[face] = plane
-        losers += now_loses.astype(int) - loses[face]
-        shutters += now_shuts.astype(int) - shuts[face]
+        lost_by += now_loses.astype(int) - loses[face]
+        shut_by += now_shuts.astype(int) - shuts[face]
         loses[face], shuts[face] = now_loses, now_shuts
-    borrowed = [face for face, kept in zip(grown.borrowed, alive, strict=False) if kept]
-    return Growth(borrowed, list(planes[old:][alive[old:]]), inside[losers == 0])
+    reused = [face for face, kept in zip(grown.reused, kept_faces, strict=False) if kept]
+    return Growth(reused, list(planes[old:][kept_faces[old:]]), inside[lost_by == 0])
 
 
 def _turn(
-    space: Space, inside: np.ndarray, duty: np.ndarray, later: np.ndarray, plane: np.ndarray
+    space: Space, inside: np.ndarray, required: np.ndarray, later: np.ndarray, plane: np.ndarray
 ) -> np.ndarray | None:
-    """A face that still shuts out ``duty``, and leans towards the duties of ``later`` faces."""
-    if space.width < _VERY_NARROW:
+    """A face that still shuts out ``required``, and if it can the rows of ``later`` faces."""
+    if space.width < constants.VERY_NARROW:
         # A soft plane misses a gap that is very thin, and with so few features a hard one is safe.
-        for wanted in (np.concatenate([duty, later]), duty) if len(later) else (duty,):
+        for wanted in (np.concatenate([required, later]), required) if len(later) else (required,):
             solved = separate_rows(space.points, inside, wanted, tolerance=0.2)
             if (exact := centred(space, inside, wanted, solved)) is not None:
                 return exact
     if len(later):
-        wishes = np.concatenate([np.tile(duty, 4), later])
-        plane = space.fit(inside, wishes, plane, Softness(space.ridge), 3)
-    plane = space.fit(inside, duty, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 6)
-    inner, lowest = space.reach(inside, plane, 1), space.reach(duty, plane, -1).min()
+        wanted = np.concatenate([np.tile(required, 4), later])
+        plane = space.fit(inside, wanted, plane, Softness(space.ridge), 3)
+    plane = space.fit(inside, required, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 6)
+    inner, lowest = space.reach(inside, plane, 1), space.reach(required, plane, -1).min()
     if not inner.min() < lowest:
         return None
     plane[-1] -= (float(inner[inner < lowest].max()) + float(lowest)) / 2

@@ -29,7 +29,7 @@ def margin_faces(space: Space, inside: np.ndarray, outside: np.ndarray) -> list[
             planes.append(plane)
             groups = [rows[space.reach(rows, plane, -1) <= 0] for rows in groups]
         elif len(group) > 1:
-            groups += _halves(space.outline, group, solved.support[1], rng)
+            groups += _halves(space.reduced, group, solved.support[1], rng)
     return planes
 
 
@@ -52,10 +52,10 @@ def needed(space: Space, outside: np.ndarray, planes: list[np.ndarray]) -> list[
     if not planes:
         return planes
     shuts = space.reaches(outside, np.array(planes), -1) > 0
-    shutters, keep = shuts.sum(axis=0), []
+    shut_by, keep = shuts.sum(axis=0), []
     for face in np.argsort(shuts.sum(axis=1), kind="stable"):
-        if (shutters[shuts[face]] > 1).all():
-            shutters -= shuts[face]
+        if (shut_by[shuts[face]] > 1).all():
+            shut_by -= shuts[face]
         else:
             keep.append(planes[face])
     return keep

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from constructor.construction.compact import constants
 from constructor.construction.compact.cover import Cover
 from constructor.construction.compact.face import centred
-from constructor.construction.compact.space import NARROW, Space, score_table
+from constructor.construction.compact.space import Space, score_table
 from constructor.geometry.planes import separate_rows
 from constructor.support.parallel import Workers, checkpoint
 
 
 @dataclass(frozen=True, eq=False)
-class _Duty:
+class _Sides:
     """A face with the rows that it must hold, and those that it shuts out best."""
 
     plane: np.ndarray
@@ -34,41 +35,43 @@ def normalise_faces(workers: Workers[Space], y: np.ndarray, found: Cover, solver
     open_rows = np.arange(len(y))
     for cell, (faces, owner) in enumerate(zip(found.bounds, found.owners, strict=True)):
         checkpoint()
-        home = found.cell_of[open_rows] == cell
-        inside, open_rows = open_rows[home], open_rows[~home]
+        in_cell = found.cell_of[open_rows] == cell
+        inside, open_rows = open_rows[in_cell], open_rows[~in_cell]
         outside = open_rows[y[open_rows] != owner]
-        server = faces[distances[faces].take(outside, axis=1).argmax(axis=0)]
-        shut[server, outside] = True
-        bounds.append(np.flatnonzero(np.bincount(server)))
+        assigned = faces[distances[faces].take(outside, axis=1).argmax(axis=0)]
+        shut[assigned, outside] = True
+        bounds.append(np.flatnonzero(np.bincount(assigned)))
         held[np.ix_(bounds[-1], inside)] = True
 
     used = np.flatnonzero(shut.any(axis=1))
-    duties, owed = [], space.radii - space.slack
+    tasks, margins = [], space.radii - space.slack
     for face in used:
         inside, outside = np.flatnonzero(held[face]), np.flatnonzero(shut[face])
         if not _solves_again(space, solver):
             # Only the closest row on each side is needed, to measure the gap.
-            inside = inside[[(distances[face, inside] + owed[inside]).argmax()]]
-            outside = outside[[(distances[face, outside] - owed[outside]).argmin()]]
-        duties.append(_Duty(found.planes[face], inside, outside, solver))
-    normalised = np.array(list(workers.run(_normalise_face, duties)))
+            inside = inside[[(distances[face, inside] + margins[inside]).argmax()]]
+            outside = outside[[(distances[face, outside] - margins[outside]).argmin()]]
+        tasks.append(_Sides(found.planes[face], inside, outside, solver))
+    normalised = np.array(list(workers.run(_normalise_face, tasks)))
     return replace(found, planes=normalised, bounds=[np.searchsorted(used, b) for b in bounds])
 
 
 def _solves_again(space: Space, solver: str) -> bool:
     """With many features, a soft plane does better on unseen rows than the widest one."""
-    return solver != "auto" or space.width < NARROW
+    return solver != "auto" or space.width < constants.NARROW
 
 
-def _normalise_face(space: Space, duty: _Duty) -> np.ndarray:
+def _normalise_face(space: Space, sides: _Sides) -> np.ndarray:
     """The face with its gap from u = 0 to u = 1."""
-    plane = duty.plane
-    if _solves_again(space, duty.solver):
-        solved = separate_rows(space.points, duty.inside, duty.outside, duty.solver, tolerance=0.05)
-        widest = centred(space, duty.inside, duty.outside, solved)
+    plane = sides.plane
+    if _solves_again(space, sides.solver):
+        solved = separate_rows(
+            space.points, sides.inside, sides.outside, sides.solver, tolerance=0.05
+        )
+        widest = centred(space, sides.inside, sides.outside, solved)
         plane = plane if widest is None else widest
-    low, high = _gap(space, duty, plane)
-    if space.axes is not None and plane is duty.plane and low < 0 < high:
+    low, high = _gap(space, sides, plane)
+    if space.axes is not None and plane is sides.plane and low < 0 < high:
         # The search chose where in its gap this face lies, so that stays the middle.
         half = max(min(-low, high), (high - low) / 32)
         low = min(max(-half, low), high - 2 * half)
@@ -76,9 +79,9 @@ def _normalise_face(space: Space, duty: _Duty) -> np.ndarray:
     return np.append(plane[:-1], plane[-1] - low) / max(high - low, np.finfo(float).eps)
 
 
-def _gap(space: Space, duty: _Duty, plane: np.ndarray) -> tuple[float, float]:
+def _gap(space: Space, sides: _Sides, plane: np.ndarray) -> tuple[float, float]:
     """The top score of the rows held and the least of those shut out, with their margins."""
-    spare = np.linalg.norm(plane[:-1])
-    inner = space.reach(duty.inside, plane, 1) - spare * space.slack[duty.inside]
-    outer = space.reach(duty.outside, plane, -1) + spare * space.slack[duty.outside]
+    length = np.linalg.norm(plane[:-1])
+    inner = space.reach(sides.inside, plane, 1) - length * space.slack[sides.inside]
+    outer = space.reach(sides.outside, plane, -1) + length * space.slack[sides.outside]
     return float(inner.max()), float(outer.min())

@@ -4,21 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from constructor.construction.compact import constants
 from constructor.support.neighbours import nearest_other_rows
-
-_HARD_ROWS_PER_UNKNOWN = 100  # A box with more costs more time than its walls cost nodes.
-_MOST_HARD_ROWS = 16_000
-_QUICK_ROWS = 4096
-_QUICK_PROBES = 192
-_WALL_SLACK = 2.0**-10  # A wall's gap, as a share of the spread of the rows that it divides.
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The rows in a box, and the ``fringe`` of other rows that its ``walls`` do not shut out."""
+    """The rows in a box, and its ``neighbours``: other rows that its ``walls`` do not shut out."""
 
     rows: np.ndarray
-    fringe: np.ndarray
+    neighbours: np.ndarray
     walls: tuple[int, ...]
 
 
@@ -36,23 +31,23 @@ def divide(
 
 def _halvings(points: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> int:
     """How often to halve, going by the rows whose nearest neighbour has another class."""
-    enough = min(_HARD_ROWS_PER_UNKNOWN * (points.shape[1] + 1), _MOST_HARD_ROWS)
+    enough = min(constants.HARD_ROWS_PER_UNKNOWN * (points.shape[1] + 1), constants.MOST_HARD_ROWS)
     if len(y) <= 2 * enough:
         return 0
     shuffled = rng.permutation(len(y))
     # Among fewer rows the neighbours are worse, so a quick look can only overstate the share.
-    few = shuffled[:_QUICK_ROWS]
+    few = shuffled[: constants.QUICK_ROWS]
     if (
-        len(y) * (_strays(points[few], y[few], np.arange(_QUICK_PROBES)) + 1)
-        <= 2 * enough * _QUICK_PROBES
+        len(y) * (_hard_rows(points[few], y[few], np.arange(constants.QUICK_PROBES)) + 1)
+        <= 2 * enough * constants.QUICK_PROBES
     ):
         return 0
     probes = shuffled[: np.clip(16 * len(y) // enough, 256, 2048)]
-    hard_rows = len(y) * _strays(points, y, probes) / len(probes)
+    hard_rows = len(y) * _hard_rows(points, y, probes) / len(probes)
     return int(np.ceil(np.log2(max(hard_rows / enough, 1))))
 
 
-def _strays(points: np.ndarray, y: np.ndarray, probes: np.ndarray) -> int:
+def _hard_rows(points: np.ndarray, y: np.ndarray, probes: np.ndarray) -> int:
     return int(np.count_nonzero(y[nearest_other_rows(points, probes)] != y[probes]))
 
 
@@ -63,7 +58,7 @@ def _halve(
     sample = points[region.rows[:: 1 + len(region.rows) // 1024]].astype(float)
     spreads = np.abs(sample - np.median(sample, axis=0)).mean(axis=0)
     column = spreads.argmax()
-    everyone = np.concatenate([region.rows, region.fringe])
+    everyone = np.concatenate([region.rows, region.neighbours])
     values = points[everyone, column].astype(float)
     member = np.arange(len(everyone)) < len(region.rows)
     middle = np.median(values[member])
@@ -71,7 +66,7 @@ def _halve(
     if not (member & low).any():
         return [region]
     rounding = 2**8 * np.finfo(points.dtype).eps * abs(middle)
-    least_gap = max(_WALL_SLACK * spreads[column], rounding)
+    least_gap = max(constants.WALL_GAP * spreads[column], rounding)
     halves: list[Region] = []
     for sign, side in ((1, low), (-1, ~low)):
         mine = member & side

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from constructor.construction.cells import Cells
+from constructor.construction.compact import constants
 from constructor.construction.compact.cover import Cover, OverBudget, cover
 from constructor.construction.compact.normalise import normalise_faces
 from constructor.construction.compact.regions import Region, divide
@@ -14,12 +15,6 @@ from constructor.construction.compact.votes import list_votes, ordered_votes, to
 from constructor.errors import NotProvedError, TooLargeError
 from constructor.support.parallel import Workers
 from constructor.support.progress import listening, report
-
-# A class's votes multiply the error of a sigmoid, 16 units of 2^-24, and have to leave a lead.
-_MOST_VOTES = 2**15
-_HEAVY = 2**20  # Below this many numbers in the rows, threads cost more than they save.
-_HEAVY_BOX = 2**17  # The same for one box: small ones spend their time waiting for the GIL.
-_PILOT = 4  # The boxes that are solved before the size of the whole is foretold.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +29,11 @@ class Search:
     solver: str
     budget: float
     seed: tuple[int, ...]
-    rounds: int = 8
+    rounds: int = constants.ROUNDS
 
 
 @dataclass(frozen=True, eq=False)
-class _Piece:
+class _BoxCells:
     """The cells of one box, without its walls. ``rest`` is the class of the rows left over."""
 
     normals: np.ndarray
@@ -77,11 +72,11 @@ def too_large(state: str, budget: float) -> TooLargeError:
 
 def _solve_regions(
     search: Search, regions: list[Region], walls: int, jobs: int | None
-) -> list[_Piece]:
+) -> list[_BoxCells]:
     pieces, sizes = [], []
     tasks = [(region, len(regions)) for region in regions]
     report("Growing cells, box by box", 0, len(regions))
-    light = search.points.size < _HEAVY_BOX * len(regions)
+    light = search.points.size < constants.THREADED_BOX_SIZE * len(regions)
     for piece in Workers(search, jobs, light).run(_solve_region, tasks):
         pieces.append(piece)
         sizes.append(len(piece.offsets) + len(piece.bounds))
@@ -94,19 +89,19 @@ def _solve_regions(
 
 def _least_total(sizes: np.ndarray, regions: int) -> float:
     """The nodes so far, and for each box to come their mean less three standard errors."""
-    if len(sizes) < _PILOT:
+    if len(sizes) < constants.PILOT_BOXES:
         return float(sizes.sum())
-    doubt = 3 * max(sizes.std(ddof=1), sizes.mean() / 16) / np.sqrt(len(sizes))
-    return float(sizes.sum() + max(sizes.mean() - doubt, 0) * (regions - len(sizes)))
+    error = 3 * max(sizes.std(ddof=1), sizes.mean() / 16) / np.sqrt(len(sizes))
+    return float(sizes.sum() + max(sizes.mean() - error, 0) * (regions - len(sizes)))
 
 
-def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1) -> _Piece:
+def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1) -> _BoxCells:
     region, regions = task
-    rows = np.concatenate([region.rows, region.fringe])
+    rows = np.concatenate([region.rows, region.neighbours])
     points, y = search.points if regions == 1 else search.points[rows], search.y[rows]
     rng = np.random.default_rng([*search.seed, rows[0]])
     space = make_space(points, None if search.radii is None else search.radii[rows], rng)
-    workers = Workers(space, jobs, light=points.size < _HEAVY)
+    workers = Workers(space, jobs, light=points.size < constants.THREADED_SIZE)
     exempt = (y == search.default) | (np.arange(len(rows)) >= len(region.rows))
     rounds = search.rounds
     while True:
@@ -123,12 +118,14 @@ def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1
         if regions > 1 and found.rest is not None:
             found, touched = _with_last_cell(found, touched)
         if rounds:
-            votes = list_votes(found.owners, touched, found.cell_of, search.n_classes, space.owed)
+            votes = list_votes(
+                found.owners, touched, found.cell_of, search.n_classes, space.has_margin
+            )
         else:
             votes = ordered_votes(found.owners, touched, len(y), search.n_classes)
-        if not rounds or votes.sum(axis=0).max() <= _MOST_VOTES / np.sqrt(regions):
+        if not rounds or votes.sum(axis=0).max() <= constants.MOST_VOTES / np.sqrt(regions):
             normals, offsets = space.restore(found.planes)
-            return _Piece(normals, offsets, found.bounds, found.owners, votes, found.rest)
+            return _BoxCells(normals, offsets, found.bounds, found.owners, votes, found.rest)
         # Rounds make the list short, but its votes large.
         rounds //= 3
 
@@ -142,7 +139,7 @@ def _with_last_cell(found: Cover, touched: list[np.ndarray]) -> tuple[Cover, lis
     return replace(found, bounds=bounds, owners=owners, rest=None), [*touched, earlier]
 
 
-def _join(walls: np.ndarray, regions: list[Region], pieces: list[_Piece], default: int) -> Cells:
+def _join(walls: np.ndarray, regions: list[Region], pieces: list[_BoxCells], default: int) -> Cells:
     """All boxes' cells in one list, each bounded by the walls of its box too."""
     bounds, first = [], len(walls)
     for region, piece in zip(regions, pieces, strict=True):

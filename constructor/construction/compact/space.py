@@ -4,21 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from constructor.construction.compact import constants
 from constructor.geometry.soft import Softness, newton_plane, scores
 from constructor.geometry.soft_dual import dual_plane
 from constructor.support.subspace import leading_axes
-
-NARROW = 20  # With fewer features than this, a plane has little room to overfit.
-_WIDE = 128  # With more features than this, faces are sketched in the leading axes alone.
-_LEADING = 96
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
     """``points`` are ``(rows - centre) / unit``, and lengths are in the same units.
 
-    A face has to clear each row by ``radii``: the margin that the row is owed, plus ``slack``
-    for rounding. ``outline`` is ``points @ axes`` for wide rows, and else ``points`` itself.
+    A face has to clear each row by ``radii``: the row's margin, plus ``slack``
+    for rounding. ``reduced`` is ``points @ axes`` for wide rows, and else ``points`` itself.
     """
 
     points: np.ndarray
@@ -26,9 +23,9 @@ class Space:
     slack: np.ndarray
     centre: np.ndarray
     unit: float
-    outline: np.ndarray
+    reduced: np.ndarray
     axes: np.ndarray | None
-    owed: bool
+    has_margin: bool
 
     @property
     def width(self) -> int:
@@ -38,7 +35,7 @@ class Space:
     @property
     def ridge(self) -> float:
         """The price of a steep face. A plane with few unknowns has little room to overfit."""
-        return 4.0 * min(1.0, (self.width + 1) / NARROW) ** 4
+        return 4.0 * min(1.0, (self.width + 1) / constants.NARROW) ** 4
 
     def steepest(self, rows: np.ndarray) -> float:
         """The largest ``|w|`` at which scores of -1 and 1 still clear most of these rows' balls."""
@@ -91,17 +88,17 @@ def score_table(points: np.ndarray, rows: np.ndarray, planes: np.ndarray) -> np.
 
 
 def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Generator) -> Space:
-    """The space of ``rows``, each of which is owed its entry of ``margins``."""
+    """The space of ``rows``, each with its entry of ``margins`` as its radius."""
     width, dtype = rows.shape[1], rows.dtype
     sample = rows[:: 1 + len(rows) // 512].astype(float)
-    centre = np.median(sample, axis=0) if width <= _WIDE else sample.mean(axis=0)
+    centre = np.median(sample, axis=0) if width <= constants.WIDE else sample.mean(axis=0)
     centre = centre.astype(dtype)
     size = max(float(rows.max()), -float(rows.min()))
     spread = float(np.abs(sample - centre).mean())
     # A power of two divides exactly. The floor keeps the squares of outliers finite.
     unit = float(np.exp2(np.round(np.log2(max(spread, size * 2.0**-40, np.finfo(dtype).tiny)))))
     unit = min(unit, float(np.finfo(dtype).max) / 4)
-    if width > _WIDE and 2**-8 <= unit <= 2**8 and np.abs(centre).mean() <= 2 * spread:
+    if width > constants.WIDE and 2**-8 <= unit <= 2**8 and np.abs(centre).mean() <= 2 * spread:
         # Such rows, as of images, are fine as they are, and a copy would be large.
         centre, unit, points = np.zeros_like(centre), 1.0, np.ascontiguousarray(rows)
         lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
@@ -112,13 +109,15 @@ def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Gene
 
     # Both the search's sums, about the centre, and the network's, about 0, have to be safe.
     lengths += np.linalg.norm(centre / unit) + np.median(lengths[:512])
-    slack = lengths * dtype.type((width + 4) * np.finfo(dtype).eps * (0.25 if width > _WIDE else 1))
-    owed = np.zeros_like(slack) if margins is None else (margins / unit).astype(dtype)
+    slack = lengths * dtype.type(
+        (width + 4) * np.finfo(dtype).eps * (0.25 if width > constants.WIDE else 1)
+    )
+    scaled_margins = np.zeros_like(slack) if margins is None else (margins / unit).astype(dtype)
     # A gap that is thin beside the margin makes a face so steep that bounds on a ball get loose.
-    slack += owed / 64
-    radii = slack + owed
-    axes = leading_axes(points, _LEADING, rng) if width > _WIDE else None
-    outline = points if axes is None else points @ axes
+    slack += scaled_margins / 64
+    radii = slack + scaled_margins
+    axes = leading_axes(points, constants.LEADING_AXES, rng) if width > constants.WIDE else None
+    reduced = points if axes is None else points @ axes
     return Space(
-        points, radii, slack, centre.astype(float), unit, outline, axes, margins is not None
+        points, radii, slack, centre.astype(float), unit, reduced, axes, margins is not None
     )

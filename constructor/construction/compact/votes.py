@@ -21,18 +21,22 @@ def touched_rows(space: Space, found: Cover) -> list[np.ndarray]:
 
 
 def list_votes(
-    owners: np.ndarray, touched: list[np.ndarray], cell_of: np.ndarray, n_classes: int, owed: bool
+    owners: np.ndarray,
+    touched: list[np.ndarray],
+    cell_of: np.ndarray,
+    n_classes: int,
+    has_margin: bool,
 ) -> np.ndarray:
     """Each cell votes for its class alone, by more than any rival gets on one of its rows.
 
     The weights are measured on the rows, from the last cell back, since the worst case doubles
-    with every cell. Where a margin is ``owed`` they get a share to spare, for the bounds on a ball
+    with every cell. With a margin they get a share to spare, for the bounds on a ball
     overstate a later cell a little.
     """
     classes, column = np.unique(owners, return_inverse=True)
     later = np.zeros((len(cell_of), len(classes)), np.float32)
     votes = np.zeros((len(owners), n_classes))
-    spare = 1.125 if owed else 1.0
+    spare = 1.125 if has_margin else 1.0
     for cell in reversed(range(len(owners))):
         rivals = np.delete(later[cell_of == cell], column[cell], axis=1)
         votes[cell, owners[cell]] = weight = min(

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from constructor.construction.compact import regions, search
+from constructor.construction.compact import constants, regions, search
 from constructor.construction.compact.attempts import compact_cells
 from constructor.errors import TooLargeError
 from constructor.proof.margin import row_radii
@@ -81,7 +81,7 @@ def test_every_ball_gets_its_class(seed, width, classes, levels, margin, default
 
 
 def test_a_level_plane_is_not_taken_for_a_face():
-    # The pulls on one soft plane cancel here, and leave it with a normal of about 1e-17.
+    # The gradients of one soft plane cancel here, and leave it with a normal of about 1e-17.
     across = [0, 1, 2, 3, 3, 3, 3, 3, 4, 4, 4, 5, 5, 8, 9, 10, 10, 11, 11]
     up = [2, 0, 7, 1, 5, 9, 10, 11, 2, 8, 10, 6, 9, 0, 0, 0, 7, 1, 10]
     y = np.array([0, 1, 0, 1, 0, 2, 2, 2, 2, 1, 1, 0, 0, 2, 1, 2, 2, 0, 0])
@@ -106,7 +106,7 @@ def test_a_checkerboard_needs_no_more_than_its_lines_and_squares():
 @pytest.mark.parametrize("default", [None, 1])
 @pytest.mark.parametrize("margin", [None, 0.01])
 def test_boxes_join_into_one_list(monkeypatch, default, margin):
-    monkeypatch.setattr(regions, "_HARD_ROWS_PER_UNKNOWN", 10)
+    monkeypatch.setattr(constants, "HARD_ROWS_PER_UNKNOWN", 10)
     X, y = smooth_table(2500)
     radii = None if margin is None else row_radii(X, y, margin)[0]
     walls, boxes = regions.divide(X, y, radii, np.random.default_rng(0))
@@ -114,8 +114,8 @@ def test_boxes_join_into_one_list(monkeypatch, default, margin):
     assert sorted(np.concatenate([box.rows for box in boxes])) == list(range(len(y)))
     for box in boxes:
         u = walls[list(box.walls), :-1] @ X.T + walls[list(box.walls), -1:]
-        strangers = np.setdiff1d(range(len(y)), [*box.rows, *box.fringe])
-        assert u[:, box.rows].max() <= 1e-9 and u[:, strangers].max(axis=0).min() >= 1 - 1e-9
+        others = np.setdiff1d(range(len(y)), [*box.rows, *box.neighbours])
+        assert u[:, box.rows].max() <= 1e-9 and u[:, others].max(axis=0).min() >= 1 - 1e-9
     checked(X, y, radii=radii, default=default)
 
 
@@ -123,7 +123,7 @@ def test_votes_that_grow_too_large_give_way_to_an_order_of_the_classes(monkeypat
     X, y = smooth_table(1500)
     problem = search.Search(X, y, 3, None, None, "auto", np.inf, (0,))
     assert np.count_nonzero(np.diff(search.find_cells(problem, 1).owners)) > 1
-    monkeypatch.setattr(search, "_MOST_VOTES", 0)
+    monkeypatch.setattr(constants, "MOST_VOTES", 0)
     cells = search.find_cells(problem, 1)
     assert np.count_nonzero(np.diff(cells.owners)) == 1
     assert least_leads(cells, X, y).min() >= 0.5

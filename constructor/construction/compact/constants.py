@@ -1,0 +1,52 @@
+"""The compact method's constants. They were chosen on validation splits, and serve all data."""
+
+# The number of features sets how easily a plane overfits, and so how it is solved.
+VERY_NARROW = 12  # With fewer, even the widest exact plane does not overfit.
+NARROW = 20  # With fewer, a soft plane needs little ridge.
+WIDE = 128  # With more, Newton steps are dear, and cells are sketched in the leading axes.
+LEADING_AXES = 96  # The further axes of images hold mostly noise.
+
+# Attempts. Work is counted in nodes times numbers in the rows, since time depends on the load.
+SPARE_WORK = 2**23  # About a fifth of a second, for attempts after the first.
+WORK_PER_NODE = 30_000  # The overhead of a node, however few the rows.
+MOST_ATTEMPTS = 6  # Later ones seldom win.
+ROUNDS = 8  # In which the classes take turns. Each shortens the list, and enlarges the votes.
+MOST_VOTES = 2**15  # Votes multiply a sigmoid's error, 16 units of 2^-24, and must leave a lead.
+
+# Boxes. A row is hard if its nearest neighbour has another class.
+HARD_ROWS_PER_UNKNOWN = 100  # A box with more costs more time than its walls cost nodes.
+MOST_HARD_ROWS = 16_000  # The same, for a box with many features.
+QUICK_ROWS, QUICK_PROBES = 4096, 192  # A cheap first count, which rules out boxes for most data.
+WALL_GAP = 2.0**-10  # As a share of the rows' spread: few rows fall in it, and rounding cannot.
+PILOT_BOXES = 4  # Fewer say too little about the size of the whole.
+THREADED_SIZE = 2**20  # Below this many numbers in the rows, threads cost more than they save.
+THREADED_BOX_SIZE = 2**17  # The same for one box: small ones spend their time waiting for the GIL.
+
+# Sketches. A soft plane aims at scores of -1 inside and 1 outside.
+SKETCH_RIDGE, SKETCH_PRICE = 12.0, 0.3  # Against a face's ridge; rows to win for each unknown.
+WIDE_RIDGE, WIDE_PRICE = 5.0, 0.2  # Lower, as the leading axes leave out the noisiest directions.
+FAR = 1.0  # A row that clears its aim by this much has no say in a few further steps.
+SHARPENING_STAGES = 3  # Each lowers the ridge, so that fewer rows stay on the wrong side.
+LEAST_HELD = 0.3  # A sketch that holds a smaller share of its rows has missed their shape.
+
+# Sketches that are made exact by least changes.
+LEAST_CHANGE_WIDTHS = range(256, 4097)  # Fewer give no room, and more are too dear to whiten.
+ADDED_VARIANCE = 0.02  # About what the change may add to the scores of unseen rows.
+FEATURES_PER_CAPPED_ROW = 32  # A cap round more rows would take in many unseen ones too.
+CLEARANCE = 0.05  # The score that a changed face gives each row: small, so the change is too.
+
+# Single faces.
+LOSS_WEIGHT = 10.0  # Losing 1% of the rows inside is as bad as keeping 10% of those outside.
+EASY_ROWS = 0.5  # For each unknown, the rows outside that one more face can nearly always cut off.
+FINISHING_BONUS = 0.5  # For shutting out the last row, which saves a further face.
+WORTHWHILE = 0.1  # The least merit for which a face is worth a node.
+
+# Faces of earlier cells.
+LEAST_REUSED = 0.02  # The share of the rows outside that one must shut out to be worth a weight.
+REUSED_LOSS_WEIGHT = 20.0  # Above `LOSS_WEIGHT`, as it cannot be turned to win rows back.
+REUSE_WORK = 2**32  # Multiplications that the look through them may take.
+
+# Classes that lie in patches.
+SCATTERED = 0.3  # A cell that holds a smaller share of its class is tried again from one patch.
+PATCH_CENTRES = 32  # Enough tries to land in one of the larger patches.
+PATCH_REACH = 1.4  # From the ball inside a square patch to its corners.
