@@ -141,7 +141,7 @@ def _weigh(shortfall: np.ndarray, full: float, inverse_scale: float, weight: np.
 def _normal_equations(
     points: np.ndarray, rows: np.ndarray, split: int, shortfall: np.ndarray, weight: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The scatter and the negated gradient of the rows that fall short, about their weighted mean."""
+    """The scatter and negated gradient of the rows that fall short, about their weighted mean."""
     width = points.shape[1]
     short = np.empty(len(rows), np.int64)
     count, total_weight = 0, 0.0
