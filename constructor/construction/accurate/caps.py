@@ -9,25 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
+from constructor.construction.accurate import constants as c
 from constructor.construction.accurate.features import FeatureMatrix, Map
 from constructor.construction.accurate.fit import gram_matrix
 from constructor.geometry.planes import Plane, separate_sets
 from constructor.support.progress import report
-
-_RIDGE = 1e-5  # Limits the whitening, and with it the weights that the proof has to carry.
-_RANK_A_ROW = 96  # A cap gets at most one row for this many directions in which features vary.
-_FEW_CAPS = 192  # Up to this many rows get a cap each.
-_ROUNDS = 3
-_NEW_RIVALS = 24
-_RESTING = 0.05  # A node rests while it is this share of the way from its least output to its mean.
-
-# Heights, where the mean row is at 0 and a cap's own rows are at 1 or above.
-_CLEAR = 0.8  # No row of another class may be higher.
-_FOOT = 0.95  # The cap starts here.
-_FENCE = 16.0  # The fence lowers the mean row by this much,
-_FENCE_ROOM = 0.02  # or by less where the proof would charge more than this for its rounding.
-_BATCH = 16
-_PASS = 128  # Caps that are tried in one pass over the rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +38,10 @@ class _Group:
 
 
 @dataclass(frozen=True, eq=False)
-class _Space:
+class _Whitening:
     """The Cholesky factor of the features' covariance, their minima, and each row's noise."""
 
-    table: FeatureMatrix
+    matrix: FeatureMatrix
     factor: np.ndarray
     least: np.ndarray
     noise: np.ndarray
@@ -68,7 +54,7 @@ class _Space:
 
 
 def cap_rows(
-    table: FeatureMatrix,
+    matrix: FeatureMatrix,
     y: np.ndarray,
     wrong: np.ndarray,
     noise: np.ndarray,
@@ -78,9 +64,9 @@ def cap_rows(
     most: int,
 ) -> list[Cap]:
     """At most ``most`` caps for the rows ``wrong``. Some of the rows may be left without one."""
-    space = _space(table, noise, each)
-    rank = np.median(np.square(space.whiten(table.kept[0][:128, :-1])).sum(axis=1))
-    size = max(1, min(int(rank) // _RANK_A_ROW, -(-len(wrong) // min(_FEW_CAPS, max(most, 1)))))
+    whitening = _whitening(matrix, noise, each)
+    rank = np.median(np.square(whitening.whiten(matrix.kept[0][:128, :-1])).sum(axis=1))
+    size = max(1, min(int(rank) // c.RANK_A_ROW, -(-len(wrong) // min(c.FEW_CAPS, max(most, 1)))))
     groups = [
         _Group(part, part[:0])
         for rows in (wrong[y[wrong] == label] for label in np.unique(y[wrong]))
@@ -91,18 +77,24 @@ def cap_rows(
 
     caps: list[Cap] = []
     while groups:
-        report("Mending rows", sum(len(cap.rows) for cap in caps), len(wrong))
-        tried, pending = groups[:_PASS], groups[_PASS:]
-        batches = [tried[start : start + _BATCH] for start in range(0, len(tried), _BATCH)]
-        weights = np.vstack(list(each(lambda batch: _planes(space, batch, solver), batches)))
+        report("Correcting rows", sum(len(cap.rows) for cap in caps), len(wrong))
+        tried, pending = groups[: c.PASS], groups[c.PASS :]
+        batches = [tried[start : start + c.BATCH] for start in range(0, len(tried), c.BATCH)]
+        weights = np.vstack(list(each(lambda batch: _planes(whitening, batch, solver), batches)))
         for group, weight, height in zip(
-            tried, weights, table.times(weights.T, each).T, strict=True
+            tried, weights, matrix.times(weights.T, each).T, strict=True
         ):
             room = noise * np.linalg.norm(weight[:-1])
             low = float((height[group.rows] - room[group.rows]).min())
             high = np.where(y == y[group.rows[0]], -np.inf, height + room)
-            if low > 0 and high.max() <= _CLEAR * low:
-                caps.append(Cap(group.rows, weight / ((1 - _FOOT) * low), -_FOOT / (1 - _FOOT)))
+            if low > 0 and high.max() <= c.HIGHEST_RIVAL * low:
+                caps.append(
+                    Cap(
+                        group.rows,
+                        weight / ((1 - c.CAP_START) * low),
+                        -c.CAP_START / (1 - c.CAP_START),
+                    )
+                )
             else:
                 pending += _next_tries(group, high, low)
         groups = pending[: most - len(caps)]
@@ -111,34 +103,36 @@ def cap_rows(
 
 def _next_tries(group: _Group, high: np.ndarray, low: float) -> list[_Group]:
     """The group with the rivals that are too high, or else its halves, if it has any."""
-    rivals = np.setdiff1d(np.flatnonzero(high > _CLEAR * low), group.rivals)
-    if low > 0 and len(rivals) and group.rounds < _ROUNDS:
-        highest = rivals[np.argsort(-high[rivals], kind="stable")[:_NEW_RIVALS]]
+    rivals = np.setdiff1d(np.flatnonzero(high > c.HIGHEST_RIVAL * low), group.rivals)
+    if low > 0 and len(rivals) and group.rounds < c.CAP_ROUNDS:
+        highest = rivals[np.argsort(-high[rivals], kind="stable")[: c.NEW_RIVALS]]
         return [replace(group, rivals=np.append(group.rivals, highest), rounds=group.rounds + 1)]
     halves = np.array_split(group.rows, 2) if len(group.rows) > 1 else []
     return [_Group(half, half[:0]) for half in halves]
 
 
-def _space(table: FeatureMatrix, noise: np.ndarray, each: Map) -> _Space:
-    rows = sum(map(len, table.kept))
-    gram = gram_matrix(table.kept, np.ones(rows, bool), 4 * table.kept[0].shape[1], each)[:-1, :-1]
-    gram[np.diag_indices_from(gram)] += _RIDGE
+def _whitening(matrix: FeatureMatrix, noise: np.ndarray, each: Map) -> _Whitening:
+    rows = sum(map(len, matrix.kept))
+    gram = gram_matrix(matrix.kept, np.ones(rows, bool), 4 * matrix.kept[0].shape[1], each)[
+        :-1, :-1
+    ]
+    gram[np.diag_indices_from(gram)] += c.RIDGE
     factor = cholesky(gram.T, lower=True, check_finite=False)
-    return _Space(table, factor, table.kept[0][:, :-1].min(axis=0), noise)
+    return _Whitening(matrix, factor, matrix.kept[0][:, :-1].min(axis=0), noise)
 
 
-def _planes(space: _Space, groups: list[_Group], solver: str) -> np.ndarray:
+def _planes(whitening: _Whitening, groups: list[_Group], solver: str) -> np.ndarray:
     """The weights of a cap for each group, together since each solve reads the whole factor."""
     members = [np.append(group.rows, group.rivals) for group in groups]
-    features = space.table.features(space.table.points[np.concatenate(members)])
+    features = whitening.matrix.features(whitening.matrix.points[np.concatenate(members)])
     ends = np.cumsum([len(rows) for rows in members])[:-1]
-    whitened = np.split(space.whiten(features[:, :-1]), ends)
+    whitened = np.split(whitening.whiten(features[:, :-1]), ends)
     normals = [_normal(part, len(g.rows), solver) for g, part in zip(groups, whitened, strict=True)]
-    fences = [
-        _fence(part[: len(group.rows)], space.least, space.noise[group.rows].max())
+    inhibitions = [
+        _inhibition(part[: len(group.rows)], whitening.least, whitening.noise[group.rows].max())
         for group, part in zip(groups, np.split(features, ends), strict=True)
     ]
-    return np.pad(space.unwhiten(np.array(normals)), ((0, 0), (0, 1))) + fences
+    return np.pad(whitening.unwhiten(np.array(normals)), ((0, 0), (0, 1))) + inhibitions
 
 
 def _normal(whitened: np.ndarray, count: int, solver: str) -> np.ndarray:
@@ -155,15 +149,17 @@ def _normal(whitened: np.ndarray, count: int, solver: str) -> np.ndarray:
     return basis @ (plane.normal / (own @ plane.normal).min()).astype(np.float32)
 
 
-def _fence(own: np.ndarray, least: np.ndarray, noise: float) -> np.ndarray:
-    """Weights that cost the rows ``own`` nothing, and lower any row that wakes their resting nodes.
+def _inhibition(own: np.ndarray, least: np.ndarray, noise: float) -> np.ndarray:
+    """Weights that cost the rows ``own`` nothing, and lower rows that use their inactive nodes.
 
     Without them, an unseen row far out in a heavy tail would pass many caps.
     """
-    resting = (own[:, :-1].max(axis=0) <= least * (1 - _RESTING)) & (least < 0)
-    # A few nodes would need large weights to lower the mean row, and fence off little.
-    depth = max(-least[resting].sum(), -least.sum() / 8)
-    weight = min(_FENCE / (depth or 1.0), _FENCE_ROOM / (noise * np.sqrt(1 + resting.sum())))
-    weights = np.append(-weight * resting, 0).astype(np.float32)
+    inactive = (own[:, :-1].max(axis=0) <= least * (1 - c.INACTIVE)) & (least < 0)
+    # A few nodes would need large weights to lower the mean row, and shut out little.
+    depth = max(-least[inactive].sum(), -least.sum() / 8)
+    weight = min(
+        c.INHIBITION / (depth or 1.0), c.INHIBITION_ERROR / (noise * np.sqrt(1 + inactive.sum()))
+    )
+    weights = np.append(-weight * inactive, 0).astype(np.float32)
     weights[-1] = -(own @ weights).min() / own[0, -1]
     return weights

@@ -4,12 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from constructor.construction.accurate import constants as c
 from constructor.construction.cells import Cells
 from constructor.errors import TooLargeError
 from constructor.support.progress import listening, report
-
-_TIGHTEST = 8.0
-_ROUNDING = 1 / 256  # How far rounding may move u on a face that has been tightened.
 
 
 def correction_cells(
@@ -38,9 +36,9 @@ def correction_cells(
             raise TooLargeError("No nodes are left for the corrections.")
         rows = np.concatenate([wrong[y[wrong] == label], np.flatnonzero(y != label)])
         others = (y[rows] != label).astype(np.int64)
-        margins = None if radii is None else radii[rows]
+        own_radii = None if radii is None else radii[rows]
         with listening(None):  # As the default class, the others get no cells.
-            found = compact(points[rows], others, 2, radii=margins, default=1, max_nodes=spare)
+            found = compact(points[rows], others, 2, radii=own_radii, default=1, max_nodes=spare)
         bounds += [bound + len(offsets) for bound in found.bounds]
         owners += [label] * len(found.bounds)
         normals, offsets = np.vstack([normals, found.normals]), np.append(offsets, found.offsets)
@@ -59,4 +57,6 @@ def _tightening(points: np.ndarray, normals: np.ndarray, offsets: np.ndarray) ->
     """
     size = np.maximum(points.max(axis=0), -points.min(axis=0))
     unit = (points.shape[1] + 2) * float(np.finfo(points.dtype).eps) / 2
-    return np.clip(_ROUNDING / (unit * (np.abs(normals) @ size + np.abs(offsets))), 1, _TIGHTEST)
+    return np.clip(
+        c.FACE_ROUNDING / (unit * (np.abs(normals) @ size + np.abs(offsets))), 1, c.TIGHTEST
+    )

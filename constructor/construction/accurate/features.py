@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from constructor.construction.accurate import constants as c
 from constructor.support.parallel import one_blas_thread
 
 Response = Callable[[np.ndarray], np.ndarray]
 """What a node of layer 1 makes of its plane's values. Its slope is at most 1."""
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-
-_BLOCK = 2048
-_CONSTANT = 0.3  # The last feature. It stands for the bias, which is thus barely penalised.
-_ACTIVATION_ERROR = 2.0**-18
 
 
 @contextmanager
@@ -40,7 +37,7 @@ def block_map(jobs: int | None) -> Iterator[Map]:
 
 def blocks_of(rows: np.ndarray) -> list[np.ndarray]:
     """``rows`` in consecutive blocks of about equal size."""
-    return np.array_split(rows, -(-len(rows) // _BLOCK)) if len(rows) else []
+    return np.array_split(rows, -(-len(rows) // c.BLOCK)) if len(rows) else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +71,14 @@ class Features:
         values += self.offsets
         features = np.empty((len(points), len(self.offsets) + 1), np.float32)
         np.subtract(self.response(values), self.mean, out=features[:, :-1])
-        features[:, -1] = _CONSTANT / self.scale
+        features[:, -1] = c.BIAS_FEATURE / self.scale
         features *= np.float32(self.scale)
         return features
 
     def on_outputs(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """``features @ weights`` as a weight (nodes, planes) and a bias on layer 1's outputs."""
         weight = weights[:-1].T.astype(float) * self.scale
-        return weight, weights[-1] * _CONSTANT - weight @ self.mean
+        return weight, weights[-1] * c.BIAS_FEATURE - weight @ self.mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,26 +111,28 @@ class FeatureMatrix:
         return joined
 
 
-def rounding_noise(table: FeatureMatrix, each: Map) -> np.ndarray:
+def rounding_noise(matrix: FeatureMatrix, each: Map) -> np.ndarray:
     """For each row, what the proof charges a node of layer 2, over the norm of its weights.
 
     A sum of n terms is charged n * u times the sum of their sizes, in both layers, and the
     Cauchy-Schwarz inequality takes the weights out of that. Layer 2 counts as float32 in any
     model, since the scores are computed so here.
     """
-    features = table.features
+    features = matrix.features
     planes, columns = features.normals.shape
-    first = (columns + 4) * np.finfo(table.points.dtype).eps / 2
+    first = (columns + 4) * np.finfo(matrix.points.dtype).eps / 2
     second = (planes + 4) * np.finfo(np.float32).eps / 2
     # The triangular factor gives a row the same length as all the planes do, for less work.
-    sizes = np.asarray(np.linalg.qr(np.abs(features.normals, dtype=float), "r"), table.points.dtype)
+    sizes = np.asarray(
+        np.linalg.qr(np.abs(features.normals, dtype=float), "r"), matrix.points.dtype
+    )
     fixed = first * np.linalg.norm(features.offsets) + second * np.linalg.norm(features.mean)
-    fixed += _ACTIVATION_ERROR * np.sqrt(planes)
+    fixed += c.ACTIVATION_ERROR * np.sqrt(planes)
 
     def of_block(index: int) -> np.ndarray:
-        terms = np.linalg.norm(np.abs(table.points[table.blocks[index]]) @ sizes.T, axis=1)
-        block = table.block(index)
+        terms = np.linalg.norm(np.abs(matrix.points[matrix.blocks[index]]) @ sizes.T, axis=1)
+        block = matrix.block(index)
         outputs = np.sqrt(np.einsum("ij,ij->i", block, block))
         return features.scale * (first * terms + fixed) + second * outputs
 
-    return table.by_row(each(of_block, range(len(table.blocks))))
+    return matrix.by_row(each(of_block, range(len(matrix.blocks))))

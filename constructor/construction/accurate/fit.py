@@ -1,4 +1,4 @@
-"""The soft-margin readout: one convex problem in the weights that score the classes.
+"""The readout: one convex problem in the weights that score the classes.
 
 It minimises ``penalty * |W|^2`` plus the sum, over rows and wrong classes, of the squared amount
 by which the right score fails to lead by 1 (the loss of Weston and Watkins).
@@ -10,17 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from constructor.construction.accurate import constants as c
 from constructor.construction.accurate.features import Map
-
-_STEPS = 10  # Conjugate-gradient steps on one working set.
-_ROUNDS = 4
-_NEAR = 0.6  # Rows whose lead passes 1 by less than this stay in the working set.
-_SETTLED = 0.05  # The share of the loss that may lie outside the working set at the end.
-_GRAM_PARTS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class FeatureBlocks:
     """Blocks of float32 features, and the classes of all their rows in the same order."""
 
     blocks: Sequence[np.ndarray]
@@ -31,26 +26,28 @@ class Rows:
         return np.concatenate(list(each(lambda block: block @ weights, self.blocks)))
 
 
-def fit_readout(rows: Rows, start: np.ndarray, penalty: float, each: Map) -> np.ndarray:
+def fit_readout(rows: FeatureBlocks, start: np.ndarray, penalty: float, each: Map) -> np.ndarray:
     """Weights of shape (features, classes) near the minimum, from the weights ``start``.
 
-    Each round solves for the rows near or inside the margin alone, then goes as far towards that
+    Each round solves for the rows whose lead is near or under 1, then goes as far towards that
     solution as is best for all rows, so the objective never rises.
     """
     weights = start
     shortfall = _behind(rows.scores(weights, each), rows.y, own=-np.inf) + 1
-    for _ in range(_ROUNDS):
-        near = shortfall.max(axis=1) > -_NEAR
+    for _ in range(c.WORKING_SETS):
+        near = shortfall.max(axis=1) > -c.NEAR
         if not 0 < near.mean() < 0.4:  # Copying so many rows would cost more than it saves.
             near[:] = True
-        working = rows if near.all() else Rows(_chosen(rows.blocks, near, each), rows.y[near])
+        working = (
+            rows if near.all() else FeatureBlocks(_chosen(rows.blocks, near, each), rows.y[near])
+        )
         step = _descend(working, weights, shortfall[near], penalty, each) - weights
         change = _behind(rows.scores(step, each), rows.y, own=0)
         losses = np.square(np.maximum(shortfall + change, 0)).sum(axis=1)
         length = _best_length(shortfall, change, weights, step, penalty)
         weights = weights + length * step
         shortfall += length * change
-        if losses[~near].sum() <= _SETTLED * (losses.sum() + penalty * np.vdot(weights, weights)):
+        if losses[~near].sum() <= c.OUTSIDE * (losses.sum() + penalty * np.vdot(weights, weights)):
             break
     return weights
 
@@ -61,12 +58,12 @@ def gram_matrix(
     """The mean of f f^T over the rows that ``chosen`` marks, from about ``most`` of them."""
     taken = chosen & (np.cumsum(chosen) % max(1, round(chosen.sum() / most)) == 0)
     sample = np.concatenate(_chosen(blocks, taken, each))
-    parts = np.array_split(sample, min(_GRAM_PARTS, 1 + len(sample) // 1024))
+    parts = np.array_split(sample, min(c.GRAM_PARTS, 1 + len(sample) // 1024))
     return np.asarray(sum(each(lambda part: part.T @ part, parts))) / max(len(sample), 1)
 
 
 def _descend(
-    rows: Rows, weights: np.ndarray, shortfall: np.ndarray, penalty: float, each: Map
+    rows: FeatureBlocks, weights: np.ndarray, shortfall: np.ndarray, penalty: float, each: Map
 ) -> np.ndarray:
     """Conjugate gradients (Polak-Ribiere), preconditioned by one Hessian for all classes."""
     inside = shortfall > 0
@@ -77,7 +74,7 @@ def _descend(
     factor = cho_factor(hessian.T, overwrite_a=True, check_finite=False)
 
     direction, last, last_size = np.zeros_like(weights), np.zeros_like(weights), 1.0
-    for _ in range(_STEPS):
+    for _ in range(c.STEPS):
         gradient = _loss_gradient(rows, shortfall, each) + penalty * weights
         descent = cho_solve(factor, gradient, check_finite=False)
         size = float(np.vdot(gradient, descent))
@@ -94,7 +91,7 @@ def _descend(
     return weights
 
 
-def _loss_gradient(rows: Rows, shortfall: np.ndarray, each: Map) -> np.ndarray:
+def _loss_gradient(rows: FeatureBlocks, shortfall: np.ndarray, each: Map) -> np.ndarray:
     pull = np.maximum(shortfall, 0)
     pull[np.arange(len(pull)), rows.y] = -pull.sum(axis=1)
 

@@ -6,16 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import block_diag
 
-from constructor.construction.accurate.readout import LEAST_LEAD, Readout
+from constructor.construction.accurate import constants as c
+from constructor.construction.accurate.readout import Readout
 from constructor.construction.assembly.activations import Activation
 from constructor.construction.assembly.layers import assemble_layers, rounded
 from constructor.construction.assembly.leak import Cancel, cancel_leak, harmless_slope
 from constructor.model.activations import Nonlinearity, activate
 from constructor.model.layers import Dense
-
-_BOUNDED_GAIN = 1.5  # A bounded node of layer 1 is tanh(gain * u), where u has deviation 1.
-_LEVEL = 16.0  # An unbounded one is used up to this height at u = 1, so its bend is sharp.
-_LOWEST = -1.0  # Scores sum to 0, so the best one is never near this.
 
 
 @dataclass(frozen=True)
@@ -42,11 +39,11 @@ def response_of(activation: Activation) -> NodeResponse | None:
     if reach is None or not (activation.saturates or top > 1e3):
         return None
     if activation.saturates:
-        centre, height = reach(top / 2), top / 2 * _BOUNDED_GAIN
-        gain = (reach(0.88 * top) - reach(0.12 * top)) / 2 * _BOUNDED_GAIN
+        centre, height = reach(top / 2), top / 2 * c.BOUNDED_GAIN
+        gain = (reach(0.88 * top) - reach(0.12 * top)) / 2 * c.BOUNDED_GAIN
     else:
-        centre, height = reach(1 / 2), _LEVEL
-        gain = reach(_LEVEL) - centre
+        centre, height = reach(1 / 2), c.LEVEL
+        gain = reach(c.LEVEL) - centre
     if gain <= 1e-6 * max(1.0, abs(centre)):
         return None
     return NodeResponse(activation.nonlinearity, centre, gain, height)
@@ -63,8 +60,8 @@ def readout_layers(
 ) -> tuple[Dense, Dense, Dense]:
     """The three layers, with the cells' nodes first. The arguments are `assemble_layers`'s."""
     # One vote is worth more than any two passed-on scores differ by.
-    vote = 2 * (readout.highest - _LOWEST)
-    leak = LEAST_LEAD / (16 * vote * readout.hidden[1])
+    vote = 2 * (readout.highest - c.LOWEST_SCORE)
+    leak = c.LEAST_LEAD / (16 * vote * readout.hidden[1])
     first, second, output = _readout_branch(readout, activation, vote, leak, cancel)
     f = activation.nonlinearity
     free_slope = f.name == "leaky_relu" and f.alpha is None
@@ -99,12 +96,14 @@ def _readout_branch(
     )
 
     # A score goes through a stretch where f rises steadily, and comes out at about its own size.
-    span, top = readout.highest - _LOWEST, activation.top
+    span, top = readout.highest - c.LOWEST_SCORE, activation.top
     low, high = (0.35 * top, 0.75 * top) if activation.saturates else (4.0, min(4 + span, top / 2))
     gain = (reach(high) - reach(low)) / span
-    scores = Dense(gain * readout.score_weight, reach(low) + gain * (readout.score_bias - _LOWEST))
+    scores = Dense(
+        gain * readout.score_weight, reach(low) + gain * (readout.score_bias - c.LOWEST_SCORE)
+    )
     passed = np.eye(len(scores.bias)) * span / (high - low)
-    resting = _LOWEST - passed.sum(axis=1) * (low + activation.floor)
+    resting = c.LOWEST_SCORE - passed.sum(axis=1) * (low + activation.floor)
 
     height = top / 2 if activation.saturates else 1.0
     off = 0.0 if activation.name in ("relu", "leaky_relu") else reach(leak * height)

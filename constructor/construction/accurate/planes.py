@@ -2,15 +2,7 @@
 
 import numpy as np
 
-_SAMPLE = 8192  # Rows from which the planes are drawn and measured.
-_PAIRS_A_COLUMN = 192
-_LEAST_PAIRS = 256
-_RIVALS = 1024  # Rows among which an anchor looks for its nearest of another class.
-_ANCHORS = 64  # Anchors that share one draw of rivals.
-_DIRECTIONS = 128  # Past this many principal directions, a pair's difference is mostly noise.
-_WHITENING = 0.1  # Each direction is divided by its variance to this power.
-_CUTS = 6  # Thresholds along each column.
-_CUT_WEIGHT = 0.5  # The length of all the cuts' outputs together, against that of the pairs'.
+from constructor.construction.accurate import constants as c
 
 
 def draw_planes(
@@ -30,14 +22,14 @@ def draw_planes(
     sample /= unit
 
     columns = points.shape[1]
-    thresholds = min(_CUTS, most // (4 * columns))
+    thresholds = min(c.CUTS, most // (4 * columns))
     cuts = (
-        _column_cuts(sample, thresholds) if 2 * thresholds >= _CUTS else (sample[:0], np.empty(0))
+        _column_cuts(sample, thresholds) if 2 * thresholds >= c.CUTS else (sample[:0], np.empty(0))
     )
-    wanted = min(_PAIRS_A_COLUMN * columns, max(_LEAST_PAIRS, len(y) // 4))
+    wanted = min(c.PAIRS_A_COLUMN * columns, max(c.LEAST_PAIRS, len(y) // 4))
     pairs = _pair_planes(sample, labels, min(wanted, most - len(cuts[1])), rng)
     # A pair's plane keeps less than half of its deviation once the activation has cut it off.
-    weight = 0.4 * _CUT_WEIGHT * np.sqrt(max(len(pairs[1]), 1) / max(len(cuts[1]), 1))
+    weight = 0.4 * c.CUT_WEIGHT * np.sqrt(max(len(pairs[1]), 1) / max(len(cuts[1]), 1))
     normals = np.vstack([pairs[0], weight * cuts[0]]) / unit
     return normals, np.concatenate([pairs[1], weight * cuts[1]]) - normals @ centre
 
@@ -45,7 +37,7 @@ def draw_planes(
 def _sample(y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rows at random, and one of each class, however rare."""
     order = rng.permutation(len(y))
-    return np.union1d(order[:_SAMPLE], order[np.unique(y[order], return_index=True)[1]])
+    return np.union1d(order[: c.SAMPLE], order[np.unique(y[order], return_index=True)[1]])
 
 
 def _pair_planes(
@@ -65,14 +57,14 @@ def _pair_planes(
 
 def _principal_basis(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The leading directions of centred rows, by subspace iteration, slightly whitened."""
-    basis = np.eye(min(sample.shape[1], _DIRECTIONS))
-    if sample.shape[1] > _DIRECTIONS:
-        basis = sample[rng.permutation(len(sample))[:_DIRECTIONS]].T
+    basis = np.eye(min(sample.shape[1], c.DIRECTIONS))
+    if sample.shape[1] > c.DIRECTIONS:
+        basis = sample[rng.permutation(len(sample))[: c.DIRECTIONS]].T
         for _ in range(3):
             basis = np.linalg.qr(sample.T @ (sample @ basis))[0]
     view = sample @ basis
     variance, turn = np.linalg.eigh(view.T @ view)
-    return basis @ turn / (variance / (variance.mean() or 1.0) + 0.05) ** _WHITENING
+    return basis @ turn / (variance / (variance.mean() or 1.0) + 0.05) ** c.WHITENING
 
 
 def _near_pairs(
@@ -81,9 +73,11 @@ def _near_pairs(
     """Up to ``count`` distinct pairs of rows, each near together and of different classes."""
     squares = np.einsum("ij,ij->i", view, view)
     pairs = []
-    for anchors in np.array_split(np.resize(rng.permutation(len(y)), count), 1 + count // _ANCHORS):
+    for anchors in np.array_split(
+        np.resize(rng.permutation(len(y)), count), 1 + count // c.ANCHORS
+    ):
         # On a small set, a full search would give the same few pairs again and again.
-        rivals = rng.integers(len(y), size=min(_RIVALS, 2 + len(y) // 4))
+        rivals = rng.integers(len(y), size=min(c.RIVALS, 2 + len(y) // 4))
         distance = squares[rivals] - 2 * view[anchors] @ view[rivals].T
         distance[y[anchors, None] == y[rivals]] = np.inf
         found = np.column_stack([anchors, rivals[distance.argmin(axis=1)]])

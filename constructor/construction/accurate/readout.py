@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from constructor.construction.accurate import constants as c
 from constructor.construction.accurate.caps import Cap, cap_rows
 from constructor.construction.accurate.cells import correction_cells
 from constructor.construction.accurate.features import Map, Response, block_map, rounding_noise
@@ -19,15 +20,6 @@ from constructor.construction.cells import Cells
 from constructor.construction.compact.attempts import compact_cells
 from constructor.errors import NotProvedError
 from constructor.model.inference import leads
-
-LEAST_LEAD = 1 / 32
-"""A row is left to the readout if its score leads by this much after rounding."""
-
-_MOST_PLANES = 2560
-_LEAST_PLANES = 16
-_MOST_PLANES_AND_CAPS = 3584
-_MOST_HEIGHTS = 2**28  # Rows times caps. Each try at a cap is checked on all rows.
-_SPARE = 1.25  # The scores measured here are rounded too.
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +71,8 @@ def find_readout(
     """
     compact = partial(compact_cells, solver=solver, jobs=jobs, seed=seed)
     whole = partial(compact, n_classes=n_classes, default=default)
-    planes = min(_MOST_PLANES, (max_nodes - n_classes) * 2 // 3)
-    if response is not None and planes >= _LEAST_PLANES:
+    planes = min(c.MOST_PLANES, (max_nodes - n_classes) * 2 // 3)
+    if response is not None and planes >= c.LEAST_PLANES:
         with block_map(jobs) as each:
             tuned = tune_readout(points, y, n_classes, response, planes, each, seed)
             if tuned is not None and beats_compact(points, y, tuned, whole):
@@ -101,11 +93,11 @@ def _corrected(
     max_nodes: int,
 ) -> Readout:
     """The readout on all rows, with its corrections."""
-    table, weights = tuned.table, tuned.refit(each)
-    features, n_classes = table.features, weights.shape[1]
+    matrix, weights = tuned.matrix, tuned.refit(each)
+    features, n_classes = matrix.features, weights.shape[1]
     score_weight, score_bias = features.on_outputs(weights)
-    scores = table.times(weights, each)
-    noise = _SPARE * rounding_noise(table, each)
+    scores = matrix.times(weights, each)
+    noise = c.NOISE_FACTOR * rounding_noise(matrix, each)
     room = noise[:, None] * np.linalg.norm(weights, axis=0)
     if radii is not None:
         # Interval bounds on a dense readout are too loose for any radius, so cells take every row.
@@ -115,15 +107,15 @@ def _corrected(
         raise NotProvedError("The readout overflows.")
     own = np.arange(n_classes) == y[:, None]
     lead = leads(scores + np.where(own, -room, room), y)
-    wrong = np.flatnonzero(lead < LEAST_LEAD) if radii is None else np.arange(len(y))
+    wrong = np.flatnonzero(lead < c.LEAST_LEAD) if radii is None else np.arange(len(y))
 
     spare = max_nodes - len(features.offsets) - n_classes
     caps: list[Cap] = []
     if len(wrong) and radii is None:
-        most = min(_MOST_PLANES_AND_CAPS - len(features.offsets), _MOST_HEIGHTS // len(y), spare)
-        caps = cap_rows(table, y, wrong, noise, each, solver=solver, most=most)
+        most = min(c.MOST_PLANES_AND_CAPS - len(features.offsets), c.MOST_HEIGHTS // len(y), spare)
+        caps = cap_rows(matrix, y, wrong, noise, each, solver=solver, most=most)
     left = np.setdiff1d(wrong, [row for cap in caps for row in cap.rows])
-    cells = correction_cells(table.points, y, n_classes, left, compact, radii, spare - len(caps))
+    cells = correction_cells(matrix.points, y, n_classes, left, compact, radii, spare - len(caps))
     cap_weight, cap_bias = features.on_outputs(
         np.column_stack([weights[:, :0], *(cap.weights for cap in caps)])
     )
@@ -136,6 +128,6 @@ def _corrected(
         cap_weight,
         cap_bias + [cap.offset for cap in caps],
         y[[cap.rows[0] for cap in caps]],
-        np.array([LEAST_LEAD - lead[cap.rows].min() for cap in caps]),
+        np.array([c.LEAST_LEAD - lead[cap.rows].min() for cap in caps]),
         cells,
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from constructor.construction.accurate import constants as c
 from constructor.construction.accurate.features import (
     FeatureMatrix,
     Features,
@@ -13,37 +14,27 @@ from constructor.construction.accurate.features import (
     Response,
     blocks_of,
 )
-from constructor.construction.accurate.fit import Rows, fit_readout
+from constructor.construction.accurate.fit import FeatureBlocks, fit_readout
 from constructor.construction.accurate.planes import draw_planes
 from constructor.construction.cells import Cells
 from constructor.errors import NotProvedError
 from constructor.model.inference import leads
 from constructor.support.progress import listening, report
 
-_FOLDS = 5
-_ENOUGH_HELD = 2000  # Further folds are run until this many rows have been held out.
-_LEAST_HELD = 10
-_MOST_KEPT = 160_000_000  # Numbers in memory: 640 MB. Rows past this are mended, but not fitted.
-_PENALTIES = 4.0 ** -np.arange(-1, 8)
-_NO_BETTER = 0.02  # A loss this share above the best one ends the search.
-_BLUR = 0.25  # A held-out row counts as partly wrong while its lead is this close to 0.
-_WORTH_NODES = 1 / 2000  # The least gain in accuracy that the readout's nodes have to buy.
-_MOST_FOR_COMPACT = 2**22  # Rows times columns. With more, a trial build takes too long.
-
 
 @dataclass(frozen=True, eq=False)
 class _Fold:
-    """A table whose kept blocks are the held-out rows and then the rows to fit."""
+    """A matrix whose kept blocks are the held-out rows and then the rows to fit."""
 
-    table: FeatureMatrix
+    matrix: FeatureMatrix
     y: np.ndarray
     held_blocks: int
 
     def indices(self, blocks: slice) -> np.ndarray:
-        return np.concatenate(self.table.blocks[: len(self.table.kept)][blocks])
+        return np.concatenate(self.matrix.blocks[: len(self.matrix.kept)][blocks])
 
-    def rows(self, blocks: slice) -> Rows:
-        return Rows(self.table.kept[blocks], self.y[self.indices(blocks)])
+    def rows(self, blocks: slice) -> FeatureBlocks:
+        return FeatureBlocks(self.matrix.kept[blocks], self.y[self.indices(blocks)])
 
     @property
     def held(self) -> slice:
@@ -64,9 +55,9 @@ class Tuned:
     errors: int
 
     @property
-    def table(self) -> FeatureMatrix:
+    def matrix(self) -> FeatureMatrix:
         """The features of all rows."""
-        return self.folds[0].table
+        return self.folds[0].matrix
 
     def refit(self, each: Map) -> np.ndarray:
         """The weights with the held-out rows put back."""
@@ -85,25 +76,25 @@ def tune_readout(
 ) -> Tuned | None:
     """Lower the penalty while held-out rows gain by it. None if nothing can be validated."""
     rng = np.random.default_rng(seed)
-    fitted = rng.permutation(len(y))[: _MOST_KEPT // (planes + 8 * n_classes)]
+    fitted = rng.permutation(len(y))[: c.MOST_KEPT // (planes + 8 * n_classes)]
     fold_of = _stratified_folds(y[fitted])
-    if np.count_nonzero(fold_of >= 0) < _LEAST_HELD:
+    if np.count_nonzero(fold_of >= 0) < c.LEAST_HELD:
         return None
     folds = []
-    for number in range(min(_FOLDS, math.ceil(_ENOUGH_HELD / np.count_nonzero(fold_of == 0)))):
+    for number in range(min(c.FOLDS, math.ceil(c.ENOUGH_HELD / np.count_nonzero(fold_of == 0)))):
         report("Drawing planes")
         held, rest = fitted[fold_of == number], fitted[fold_of != number]
         with np.errstate(all="ignore"):
             normals, offsets = draw_planes(points[rest], y[rest], planes, rng)
             features = Features.measured(normals, offsets, response, points[rest[:2048]])
         blocks = blocks_of(held) + blocks_of(rest)
-        table = FeatureMatrix(
+        matrix = FeatureMatrix(
             features, points, blocks + blocks_of(np.setdiff1d(np.arange(len(y)), fitted)), []
         )
-        table = replace(table, kept=list(each(table.block, range(len(blocks)))))
-        if not all(np.abs([block.min(), block.max()]).max() < 1e6 for block in table.kept):
+        matrix = replace(matrix, kept=list(each(matrix.block, range(len(blocks)))))
+        if not all(np.abs([block.min(), block.max()]).max() < 1e6 for block in matrix.kept):
             return None  # Sums of squares would overflow, or have already.
-        folds.append(_Fold(table, y, len(blocks_of(held))))
+        folds.append(_Fold(matrix, y, len(blocks_of(held))))
     return _best_penalty(folds, n_classes, each)
 
 
@@ -112,15 +103,15 @@ def _stratified_folds(y: np.ndarray) -> np.ndarray:
     order = np.argsort(y, kind="stable")
     order = order[np.bincount(y)[y[order]] > 1]
     fold_of = np.full(len(y), -1)
-    fold_of[order] = np.arange(len(order)) % _FOLDS
+    fold_of[order] = np.arange(len(order)) % c.FOLDS
     return fold_of
 
 
 def _best_penalty(folds: list[_Fold], n_classes: int, each: Map) -> Tuned:
-    weights = [np.zeros((fold.table.kept[0].shape[1], n_classes), np.float32) for fold in folds]
+    weights = [np.zeros((fold.matrix.kept[0].shape[1], n_classes), np.float32) for fold in folds]
     trials: list[tuple[float, Tuned]] = []
-    for done, penalty in enumerate(map(float, _PENALTIES)):
-        report("Choosing the penalty", done, len(_PENALTIES))
+    for done, penalty in enumerate(map(float, c.PENALTIES)):
+        report("Choosing the penalty", done, len(c.PENALTIES))
         held_leads = []
         for number, fold in enumerate(folds):
             weights[number] = fit_readout(fold.rows(fold.fitted), weights[number], penalty, each)
@@ -128,10 +119,10 @@ def _best_penalty(folds: list[_Fold], n_classes: int, each: Map) -> Tuned:
             held_leads.append(leads(held.scores(weights[number], each), held.y))
         lead = np.concatenate(held_leads)
         # A count of errors is too coarse to choose by, and the hinge loss is swayed by outliers.
-        loss = float(np.clip(1 / 2 - lead / (2 * _BLUR), 0, 1).sum())
+        loss = float(np.clip(1 / 2 - lead / (2 * c.BLUR), 0, 1).sum())
         trials.append((loss, Tuned(folds, penalty, weights[0], int(np.sum(lead <= 0)))))
         best = int(np.argmin([loss for loss, _ in trials]))
-        if loss > trials[best][0] * (1 + _NO_BETTER) + 1 or done - best >= 2:
+        if loss > trials[best][0] * (1 + c.NO_BETTER) + 1 or done - best >= 2:
             break
     return trials[best][1]
 
@@ -140,11 +131,11 @@ def beats_compact(
     points: np.ndarray, y: np.ndarray, tuned: Tuned, compact: Callable[..., Cells]
 ) -> bool:
     """False if compact networks, built on the same folds, do as well on the held-out rows."""
-    allowed = tuned.errors + _WORTH_NODES * sum(len(f.indices(f.held)) for f in tuned.folds)
+    allowed = tuned.errors + c.WORTH_NODES * sum(len(f.indices(f.held)) for f in tuned.folds)
     errors = 0
     for fold in tuned.folds:
         rows, held = np.sort(fold.indices(fold.fitted)), fold.indices(fold.held)
-        if len(rows) * points.shape[1] > _MOST_FOR_COMPACT or len(np.unique(y[rows])) <= y.max():
+        if len(rows) * points.shape[1] > c.MOST_FOR_COMPACT or len(np.unique(y[rows])) <= y.max():
             return True
         report("Trying the compact network")
         try:

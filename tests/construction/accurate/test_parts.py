@@ -5,9 +5,9 @@ import pytest
 from scipy.optimize import minimize
 from sklearn.datasets import load_digits, make_moons
 
-from constructor.construction.accurate import validation as accurate_validation
+from constructor.construction.accurate import constants
 from constructor.construction.accurate.cells import correction_cells
-from constructor.construction.accurate.fit import Rows, fit_readout
+from constructor.construction.accurate.fit import FeatureBlocks, fit_readout
 from constructor.construction.accurate.planes import draw_planes
 from constructor.construction.accurate.readout import find_readout
 from constructor.construction.compact.attempts import compact_cells
@@ -43,7 +43,7 @@ def test_the_readout_reaches_the_minimum_that_a_general_solver_finds(penalty):
 
     weights = np.zeros((6, 3), np.float32)
     for _ in range(3):
-        weights = fit_readout(Rows(np.array_split(features, 4), y), weights, penalty, map)
+        weights = fit_readout(FeatureBlocks(np.array_split(features, 4), y), weights, penalty, map)
     assert objective(weights.ravel()) == pytest.approx(minimize(objective, np.zeros(18)).fun, 1e-3)
 
 
@@ -95,8 +95,8 @@ def test_correction_cells_hold_their_rows_and_shut_out_other_classes():
         correction_cells(points, y, 2, wrong, compact_cells, None, sum(cells.hidden) // 2)
 
 
-def test_rows_past_the_memory_limit_are_not_fitted_but_still_mended(monkeypatch):
-    monkeypatch.setattr(accurate_validation, "_MOST_KEPT", 300 * 2640)
+def test_rows_past_the_memory_limit_are_not_fitted_but_still_corrected(monkeypatch):
+    monkeypatch.setattr(constants, "MOST_KEPT", 300 * 2640)
     X, y = noisy_digits(600)
     readout = find_readout(X, y, 10, relu, max_nodes=10_000)
     z = relu(X @ readout.normals.T + readout.offsets)
