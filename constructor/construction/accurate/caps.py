@@ -39,12 +39,10 @@ class _Group:
 
 @dataclass(frozen=True, eq=False)
 class _Whitening:
-    """The Cholesky factor of the features' covariance, their minima, and each row's noise."""
+    """The Cholesky factor of the features' covariance."""
 
     matrix: FeatureMatrix
     factor: np.ndarray
-    least: np.ndarray
-    noise: np.ndarray
 
     def whiten(self, features: np.ndarray) -> np.ndarray:
         return solve_triangular(self.factor, features.T, lower=True, check_finite=False).T
@@ -64,7 +62,7 @@ def cap_rows(
     most: int,
 ) -> list[Cap]:
     """At most ``most`` caps for the rows ``wrong``. Some of the rows may be left without one."""
-    whitening = _whitening(matrix, noise, each)
+    whitening = _whitening(matrix, each)
     rank = np.median(np.square(whitening.whiten(matrix.kept[0][:128, :-1])).sum(axis=1))
     size = max(1, min(int(rank) // c.RANK_A_ROW, -(-len(wrong) // min(c.FEW_CAPS, max(most, 1)))))
     groups = [
@@ -111,14 +109,14 @@ def _next_tries(group: _Group, high: np.ndarray, low: float) -> list[_Group]:
     return [_Group(half, half[:0]) for half in halves]
 
 
-def _whitening(matrix: FeatureMatrix, noise: np.ndarray, each: Map) -> _Whitening:
+def _whitening(matrix: FeatureMatrix, each: Map) -> _Whitening:
     rows = sum(map(len, matrix.kept))
     gram = gram_matrix(matrix.kept, np.ones(rows, bool), 4 * matrix.kept[0].shape[1], each)[
         :-1, :-1
     ]
     gram[np.diag_indices_from(gram)] += c.RIDGE
     factor = cholesky(gram.T, lower=True, check_finite=False)
-    return _Whitening(matrix, factor, matrix.kept[0][:, :-1].min(axis=0), noise)
+    return _Whitening(matrix, factor)
 
 
 def _planes(whitening: _Whitening, groups: list[_Group], solver: str) -> np.ndarray:
@@ -128,11 +126,7 @@ def _planes(whitening: _Whitening, groups: list[_Group], solver: str) -> np.ndar
     ends = np.cumsum([len(rows) for rows in members])[:-1]
     whitened = np.split(whitening.whiten(features[:, :-1]), ends)
     normals = [_normal(part, len(g.rows), solver) for g, part in zip(groups, whitened, strict=True)]
-    inhibitions = [
-        _inhibition(part[: len(group.rows)], whitening.least, whitening.noise[group.rows].max())
-        for group, part in zip(groups, np.split(features, ends), strict=True)
-    ]
-    return np.pad(whitening.unwhiten(np.array(normals)), ((0, 0), (0, 1))) + inhibitions
+    return np.pad(whitening.unwhiten(np.array(normals)), ((0, 0), (0, 1)))
 
 
 def _normal(whitened: np.ndarray, count: int, solver: str) -> np.ndarray:
@@ -147,19 +141,3 @@ def _normal(whitened: np.ndarray, count: int, solver: str) -> np.ndarray:
     if not isinstance(plane, Plane):
         return np.zeros(len(basis), np.float32)
     return basis @ (plane.normal / (own @ plane.normal).min()).astype(np.float32)
-
-
-def _inhibition(own: np.ndarray, least: np.ndarray, noise: float) -> np.ndarray:
-    """Weights that cost the rows ``own`` nothing, and lower rows that use their inactive nodes.
-
-    Without them, an unseen row far out in a heavy tail would pass many caps.
-    """
-    inactive = (own[:, :-1].max(axis=0) <= least * (1 - c.INACTIVE)) & (least < 0)
-    # A few nodes would need large weights to lower the mean row, and shut out little.
-    depth = max(-least[inactive].sum(), -least.sum() / 8)
-    weight = min(
-        c.INHIBITION / (depth or 1.0), c.INHIBITION_ERROR / (noise * np.sqrt(1 + inactive.sum()))
-    )
-    weights = np.append(-weight * inactive, 0).astype(np.float32)
-    weights[-1] = -(own @ weights).min() / own[0, -1]
-    return weights

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from constructor.construction.accurate import constants as c
 from constructor.construction.cells import Cells
 from constructor.errors import TooLargeError
 from constructor.support.progress import listening, report
@@ -42,21 +41,6 @@ def correction_cells(
         bounds += [bound + len(offsets) for bound in found.bounds]
         owners += [label] * len(found.bounds)
         normals, offsets = np.vstack([normals, found.normals]), np.append(offsets, found.offsets)
-    if radii is None:
-        factor = _tightening(points, normals, offsets)
-        normals, offsets = factor[:, None] * normals, factor * offsets
     classes = np.array(owners, dtype=int)
     votes = (classes[:, None] == np.arange(n_classes)).astype(float)
     return Cells(normals, offsets, tuple(bounds), classes, votes, default=0)
-
-
-def _tightening(points: np.ndarray, normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """A factor for each u, which moves its face from the middle of the gap towards the cell.
-
-    The readout knows better than a row that it gets wrong what lies round that row.
-    """
-    size = np.maximum(points.max(axis=0), -points.min(axis=0))
-    unit = (points.shape[1] + 2) * float(np.finfo(points.dtype).eps) / 2
-    return np.clip(
-        c.FACE_ROUNDING / (unit * (np.abs(normals) @ size + np.abs(offsets))), 1, c.TIGHTEST
-    )

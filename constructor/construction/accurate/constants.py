@@ -9,7 +9,6 @@ LEAST_PAIRS = 256  # Small sets need this many for a smooth border.
 RIVALS = 1024  # A row's rival is the nearest among so many, which varies the pairs.
 ANCHORS = 64  # So many rows share one draw of rivals, and with it one matrix product.
 DIRECTIONS = 128  # Past this many principal directions, a pair's difference is mostly noise.
-WHITENING = 0.1  # Directions are divided by their variance to this power, so that small ones count.
 CUTS = 6  # So many thresholds along a column can flatten a heavy tail.
 CUT_WEIGHT = 0.5  # The cuts' outputs are this long against the pairs', so they are penalised more.
 
@@ -20,7 +19,6 @@ STEPS = 10  # After so many conjugate-gradient steps, the working set is out of 
 WORKING_SETS = 4  # More do not change the held-out loss.
 NEAR = 0.6  # Rows whose lead passes 1 by less than this may soon fall short.
 OUTSIDE = 0.05  # The fit ends once only this share of the loss lies outside the working set.
-GRAM_PARTS = 4  # Fixed, so that sums do not depend on the number of jobs.
 
 # Validation.
 FOLDS = 5  # A fifth is held out, so the penalty found also suits all rows.
@@ -37,22 +35,16 @@ MOST_FOR_COMPACT = 2**22  # Rows times columns. With more, a trial build takes t
 LEAST_LEAD = 1 / 32  # A smaller lead would not outlast the leak of the corrections.
 ACTIVATION_ERROR = 2.0**-18  # Above what the proof allows any activation.
 NOISE_FACTOR = 1.25  # The scores that are measured here are rounded too.
-MOST_PLANES_AND_CAPS = 3584  # Keeps the file and the proof small.
 MOST_HEIGHTS = 2**28  # Rows times caps, since each try at a cap is checked on all rows.
 RIDGE = 1e-5  # Limits the whitening, and with it the weights that the proof has to carry.
 RANK_A_ROW = 96  # A cap stays tight if it has one row for this many directions of the features.
 FEW_CAPS = 192  # Up to this many rows get a cap each, which is the tightest.
 CAP_ROUNDS = 3  # After so many tries with more rivals, halving a group is quicker.
 NEW_RIVALS = 24  # So many of the highest rows a try keep its plane problem small.
-INACTIVE = 0.05  # A node is inactive up to this share of the way from its least output to its mean.
 HIGHEST_RIVAL = 0.8  # Leaves a gap under the cap for rounding.
 CAP_START = 0.95  # Close to its rows, so that few unseen rows pass it.
-INHIBITION = 16.0  # Inactive nodes lower the mean row by this much, which shuts out outliers,
-INHIBITION_ERROR = 0.02  # or by less where the proof would charge more than this for rounding.
 BATCH = 16  # So many caps share one read of the Cholesky factor,
 PASS = 128  # and so many one pass over the rows.
-TIGHTEST = 8.0  # A cell's face moves this much nearer to its rows, to change few unseen ones,
-FACE_ROUNDING = 1 / 256  # or less where rounding would move its u by more than this.
 
 # Layers.
 BOUNDED_GAIN = 1.5  # tanh(gain * u) bends within the rows, where u has deviation 1.

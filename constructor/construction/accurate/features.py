@@ -102,13 +102,7 @@ class FeatureMatrix:
 
     def by_row(self, results: Iterable[np.ndarray]) -> np.ndarray:
         """One result for each block, joined in the order of the rows."""
-        joined = None
-        for rows, result in zip(self.blocks, results, strict=True):
-            if joined is None:
-                joined = np.empty((len(self.points), *result.shape[1:]), result.dtype, order="F")
-            joined[rows] = result
-        assert joined is not None
-        return joined
+        return np.concatenate(list(results))[np.argsort(np.concatenate(self.blocks))]
 
 
 def rounding_noise(matrix: FeatureMatrix, each: Map) -> np.ndarray:

@@ -58,8 +58,7 @@ def gram_matrix(
     """The mean of f f^T over the rows that ``chosen`` marks, from about ``most`` of them."""
     taken = chosen & (np.cumsum(chosen) % max(1, round(chosen.sum() / most)) == 0)
     sample = np.concatenate(_chosen(blocks, taken, each))
-    parts = np.array_split(sample, min(c.GRAM_PARTS, 1 + len(sample) // 1024))
-    return np.asarray(sum(each(lambda part: part.T @ part, parts))) / max(len(sample), 1)
+    return np.asarray(sample.T @ sample) / max(len(sample), 1)
 
 
 def _descend(
@@ -95,12 +94,7 @@ def _loss_gradient(rows: FeatureBlocks, shortfall: np.ndarray, each: Map) -> np.
     pull = np.maximum(shortfall, 0)
     pull[np.arange(len(pull)), rows.y] = -pull.sum(axis=1)
 
-    def of_block(pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        block, pulls = pair
-        active = pulls.any(axis=1)
-        return pulls.T @ block if active.mean() > 0.5 else pulls[active].T @ block[active]
-
-    return np.transpose(sum(each(of_block, _paired(rows.blocks, pull))))
+    return np.transpose(sum(each(lambda pair: pair[1].T @ pair[0], _paired(rows.blocks, pull))))
 
 
 def _best_length(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from constructor.construction.accurate import constants as c
+from constructor.support.subspace import leading_axes
 
 
 def draw_planes(
@@ -43,7 +44,7 @@ def _sample(y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _pair_planes(
     sample: np.ndarray, y: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    basis = _principal_basis(sample, rng)
+    basis = leading_axes(sample, c.DIRECTIONS, rng)
     view = sample @ basis
     first, second = _near_pairs(view, y, count, rng).T
     normals = view[first] - view[second]
@@ -53,18 +54,6 @@ def _pair_planes(
     scale = values.std(axis=0) * np.where((values > 0).mean(axis=0) > 0.5, -1, 1)
     kept = np.abs(scale) > 1e-100
     return (normals[kept] / scale[kept, None]) @ basis.T, offsets[kept] / scale[kept]
-
-
-def _principal_basis(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The leading directions of centred rows, by subspace iteration, slightly whitened."""
-    basis = np.eye(min(sample.shape[1], c.DIRECTIONS))
-    if sample.shape[1] > c.DIRECTIONS:
-        basis = sample[rng.permutation(len(sample))[: c.DIRECTIONS]].T
-        for _ in range(3):
-            basis = np.linalg.qr(sample.T @ (sample @ basis))[0]
-    view = sample @ basis
-    variance, turn = np.linalg.eigh(view.T @ view)
-    return basis @ turn / (variance / (variance.mean() or 1.0) + 0.05) ** c.WHITENING
 
 
 def _near_pairs(

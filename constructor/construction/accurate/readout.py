@@ -112,7 +112,7 @@ def _corrected(
     spare = max_nodes - len(features.offsets) - n_classes
     caps: list[Cap] = []
     if len(wrong) and radii is None:
-        most = min(c.MOST_PLANES_AND_CAPS - len(features.offsets), c.MOST_HEIGHTS // len(y), spare)
+        most = min(c.MOST_HEIGHTS // len(y), spare)
         caps = cap_rows(matrix, y, wrong, noise, each, solver=solver, most=most)
     left = np.setdiff1d(wrong, [row for cap in caps for row in cap.rows])
     cells = correction_cells(matrix.points, y, n_classes, left, compact, radii, spare - len(caps))
