@@ -13,9 +13,9 @@ from constructor.construction.problem import pose
 from constructor.data.dataset import Dataset
 from constructor.data.load import from_arrays
 from constructor.errors import NotProvedError
-from constructor.geometry.closest import closest_rows
 from constructor.model.schema import Label
 from constructor.options import Options
+from constructor.support.neighbours import closest_rows
 from constructor.support.parallel import one_blas_thread
 
 # Far to the left each of these is its asymptote plus a multiple of exp(rate * x).

@@ -24,8 +24,7 @@ from constructor.support.wording import listed
 
 EVIDENCE_FORMAT = 1
 
-_ROWS_A_WAVE = 50_000
-_LONG_INTEGER = 10**30
+_LONG_INTEGER = 10**30  # From here on, the evidence writes an integer in hexadecimal.
 
 
 @dataclass(frozen=True)
@@ -117,14 +116,10 @@ def separability_of(
         [(k, None) for k in indices] if one_vs_rest else itertools.combinations(indices, 2)
     )
     shared = points, dataset.y, denominators
-    rows_a_task = len(points) if one_vs_rest else 2 * len(points) // len(classes)
-    step = int(np.clip(_ROWS_A_WAVE // rows_a_task, 8, 256))
     pairs = []
-    for start in range(0, len(tasks), step):
-        progress.report("Deciding pairs", start, len(tasks))
-        wave = tasks[start : start + step]
-        for task, found in zip(wave, run_tasks(_decide, shared, wave, jobs), strict=True):
-            pairs.append(_pair(dataset, *task, found))
+    for task, found in zip(tasks, run_tasks(_decide, shared, tasks, jobs), strict=True):
+        pairs.append(_pair(dataset, *task, found))
+        progress.report("Deciding pairs", len(pairs), len(tasks))
     features = _feature_names(dataset)
     return Separability(
         tuple(pairs),

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from constructor.cli.build_options import Jobs, Scale, Seed
 from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
-from constructor.cli.output import Json, Quiet, counted, print_json, print_table, progress, say
+from constructor.cli.output import Json, Quiet, counted, print_json, progress, say
+from constructor.support.wording import aligned
 
 if TYPE_CHECKING:
     from constructor.api.bounds import Bound
@@ -41,7 +42,8 @@ def bound(
         say(sentence)
     say()
     say("A part is a group of one class's rows that a plane separates from any part of another.")
-    print_table(("Class", "Parts"), zip(map(str, found.classes), found.parts, strict=True))
+    parts = zip(map(str, found.classes), map(str, found.parts), strict=True)
+    say(aligned([("Class", "Parts"), *parts]))
     say()
     _print_sizes(found)
     where = dataset.where(dataset.rows.searchsorted(found.closest_pair))
@@ -51,7 +53,7 @@ def bound(
     )
     say()
     deltas = [(name, f"{delta:.3f}") for name, delta in found.delta.items() if delta is not None]
-    print_table(("Activation", "Least delta"), deltas)
+    say(aligned([("Activation", "Least delta"), *deltas]))
     say(
         "Delta is the gap between parts after layer 1's weights, so scaling them always reaches "
         "it.\nFor leaky_relu no delta helps; a small enough slope does."

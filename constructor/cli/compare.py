@@ -8,18 +8,10 @@ import typer
 from constructor.cli import build_options as shape
 from constructor.cli.build import Report, check_report, check_savable
 from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
-from constructor.cli.output import (
-    Json,
-    Quiet,
-    check_target,
-    counted,
-    note,
-    print_json,
-    progress,
-    say,
-)
+from constructor.cli.output import Json, Quiet, check_target, note, print_json, progress, say
 from constructor.errors import InputError
 from constructor.options import METHODS, Options
+from constructor.support.wording import counted
 from constructor.training.protocol import HIDDEN, HOLDOUT, Protocol
 
 
@@ -98,24 +90,13 @@ def compare(
     the table that says so, and the exit status stays 0.
     """
     from constructor.data.load import load_dataset, load_for_model
-    from constructor.training import table
     from constructor.training.comparison import compare_datasets, reading_for_test
 
     protocol = Protocol(
         _names(methods), _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs
     )
-    options = Options(
-        protocol.methods[0],
-        activation,
-        slope,
-        solver,
-        margin,
-        scale,
-        default_class,
-        max_nodes,
-        jobs,
-        seed,
-    )
+    network = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
+    options = Options(protocol.methods[0], *network)
     if test is None and test_labels is not None:
         raise InputError("--test-labels needs the rows that they belong to: give --test.")
     if data == test == "-":
@@ -145,10 +126,7 @@ def compare(
         if report is not None:
             from constructor.report.compare_report import write_compare_report
 
-            cells, notes = table.cells(comparison.results), comparison.notes
-            write_compare_report(
-                report, comparison, comparison.train, header=table.HEADER, table=cells, notes=notes
-            )
+            write_compare_report(report, comparison)
             written.append(f"Wrote the report {report}.")
     for sentence in written:
         note(sentence)

@@ -78,14 +78,14 @@ def plot(
         else:
             expected = network.schema, network.model.encoding, network.model.dtype
             dataset = load_for_model(data, *expected, labelled=True, **reading)
-        subject = plotting.subject_of(dataset, network, scale, max_rows or MAX_ROWS)
+        scene = plotting.scene_of(dataset, network, scale, max_rows or MAX_ROWS)
         if kind == "html":
-            views = [view] if view else all_views(subject)
-            content = page(f"Pictures of {dataset.source}", gallery(subject, views, dimensions))
+            views = [view] if view else all_views(scene)
+            content = page(f"Pictures of {dataset.source}", gallery(scene, views, dimensions))
         else:
-            views = [view or plotting.usual_view(subject, axes)]
-            content = render(plotting.draw(subject, views[0], axes), kind)
+            views = [view or plotting.usual_view(scene, axes)]
+            content = render(plotting.draw(scene, views[0], axes), kind)
     write_atomically(output, content)
-    for sentence in (*dataset.notes, *subject.notes):
+    for sentence in (*dataset.notes, *scene.notes):
         note(sentence)
     say(f"Wrote {output}, with {counted(len(views), 'view')}: {', '.join(views)}.")

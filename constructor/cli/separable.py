@@ -11,7 +11,7 @@ import typer
 
 from constructor.cli.build_options import Jobs
 from constructor.cli.data_options import Data, ReadingOptions, reads_data
-from constructor.cli.output import Json, Quiet, counted, print_json, progress, say
+from constructor.cli.output import Json, Quiet, check_target, counted, print_json, progress, say
 from constructor.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,10 +57,8 @@ def separable(
 
     if check and (output or one_vs_rest or binary):
         raise InputError("--check does not go with --output, --one-vs-rest or --binary.")
-    if output and output.exists() and Path(data).exists() and output.samefile(data):
-        raise InputError(f"{output} is the data itself. Save the evidence under another name.")
-    if output and not output.resolve().parent.is_dir():
-        raise InputError(f"Cannot write {output}: there is no such folder.")
+    if output:
+        check_target(output, data, reading.get("labels"))
     with progress(quiet):
         dataset = load_dataset(data, dtype="float64", **{"conflicts": "keep", **reading})
     if check:

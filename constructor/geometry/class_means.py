@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 _BLOCK = 2**22  # Values in one float64 copy of a block of rows.
-_ROUNDING = 64 * np.finfo(float).eps
+_ROUNDING = 64 * np.finfo(float).eps  # What a mean can be off by, as a share of its column.
 _SPARE_DIRECTIONS = 12  # They speed up the subspace iteration, and make it exact on narrow data.
-_ITERATIONS = 4
+_ITERATIONS = 4  # A picture needs much of the variance, and not the exact axes.
 
-Rows: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
+Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class MeanAxes:
     from_means: int
 
 
-def mean_axes(points: Rows, groups: np.ndarray, count: int) -> MeanAxes:
+def mean_axes(points: Matrix, groups: np.ndarray, count: int) -> MeanAxes:
     """The best ``count`` axes for the rows ``points``, or as many as there are features.
 
     M is n C^T C for the n centred means C, so its eigenvectors are C's right singular vectors
@@ -58,27 +58,27 @@ def mean_axes(points: Rows, groups: np.ndarray, count: int) -> MeanAxes:
     return MeanAxes(means, centre, _fix_signs(axes), eigenvalues, shares, found)
 
 
-def project(points: Rows, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
+def project(points: Matrix, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """The coordinates of ``points`` on ``axes`` through ``centre``, in float64."""
     if sparse.issparse(points):
         return np.asarray(points @ axes.T - axes @ centre)
     return np.vstack([(block - centre) @ axes.T for _, block in _blocks(points)])
 
 
-def _blocks(points: Rows) -> Iterator[tuple[slice, np.ndarray]]:
+def _blocks(points: Matrix) -> Iterator[tuple[slice, np.ndarray]]:
     step = max(1, _BLOCK // points.shape[1])
     for start in range(0, max(1, points.shape[0]), step):
         rows = slice(start, start + step)
         yield rows, points[rows].astype(float)
 
 
-def _column_sizes(points: Rows) -> np.ndarray:
+def _column_sizes(points: Matrix) -> np.ndarray:
     if sparse.issparse(points):
         return np.asarray(abs(sparse.csr_array(points)).max(axis=0).toarray(), float).ravel()
     return np.maximum(points.max(axis=0).astype(float), -points.min(axis=0).astype(float))
 
 
-def group_means(points: Rows, groups: np.ndarray) -> np.ndarray:
+def group_means(points: Matrix, groups: np.ndarray) -> np.ndarray:
     """The mean of each group, in float64. ``groups`` runs from 0 without a gap."""
     sizes = np.bincount(groups)
     averages = sparse.csc_array((1 / sizes[groups], (groups, np.arange(len(groups)))))
@@ -89,7 +89,7 @@ def group_means(points: Rows, groups: np.ndarray) -> np.ndarray:
     return first + sum(averages[:, rows] @ (block - first) for rows, block in _blocks(points))
 
 
-def variance_axes(points: Rows, taken: np.ndarray, count: int) -> np.ndarray:
+def variance_axes(points: Matrix, taken: np.ndarray, count: int) -> np.ndarray:
     """The directions of most variance at right angles to ``taken``, by subspace iteration."""
     features = points.shape[1]
     mean = group_means(points, np.zeros(points.shape[0], int))[0]

@@ -15,8 +15,8 @@ from flint import fmpz_mat, nmod_mat
 from constructor.geometry.rationals import as_integers
 from constructor.geometry.sets import Sets
 
-_PRIME = 2**61 - 1
-_ROWS_A_BLOCK = 1024
+_PRIME = 2**61 - 1  # It fits a machine word, and divides a determinant only by rare chance.
+_ROWS_A_BLOCK = 1024  # Python integers take several times the memory of floats.
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class ExactSets:
         found = []
         for begin, side in ((0, scores[:cut]), (cut, scores[cut:])):
             cleared = (side > side.min() + 2 * error) & np.isfinite(side).all()
-            suspects = begin + np.flatnonzero(~cleared)
-            blocks = np.array_split(suspects, 1 + len(suspects) // _ROWS_A_BLOCK)
+            close = begin + np.flatnonzero(~cleared)
+            blocks = np.array_split(close, 1 + len(close) // _ROWS_A_BLOCK)
             found.append(min(self._lowest_of(block, normal) for block in blocks))
         return found
 

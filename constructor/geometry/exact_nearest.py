@@ -20,8 +20,8 @@ from constructor.support.parallel import checkpoint
 # The work is counted, not timed, so that a verdict does not depend on the machine.
 BUDGET = 10**9
 
-_COST_OF_A_STEP = 10**6
-_TOLERANCE = Fraction(1, 10**6)
+_COST_OF_A_STEP = 10**6  # Whatever its size, so that the budget allows 1,000 steps at most.
+_TOLERANCE = Fraction(1, 10**6)  # The same share of the distance as the floats are held to.
 
 
 def exact_nearest(

@@ -36,7 +36,7 @@ def survey(
 
 
 @compiled
-def project(
+def project_rows(
     points: np.ndarray, rows: np.ndarray, centre: np.ndarray, direction: np.ndarray, out: np.ndarray
 ) -> None:
     """``out = (points[rows] - centre) @ direction``."""

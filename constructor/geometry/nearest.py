@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.geometry.sets import Estimate, Sets
-from constructor.geometry.wolfe import descend
+from constructor.geometry.wolfe import shorten
 from constructor.support.parallel import checkpoint
 
 TOUCHING = 1e-14  # In units of the data's range, float64 tells no shorter segment from none.
 
-_LEAST_BATCH = 24
-_MOST_ROUNDS = 1000
-_PATIENCE = 4
+_LEAST_BATCH = 24  # Rows of each set that enter in a round, which costs a pass over all rows.
+_MOST_ROUNDS = 1000  # Only a guard: the rounds end when they converge or stall.
+_PATIENCE = 4  # After more rounds with no gain, rounding has stalled the method.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,8 @@ def nearest_points(
     euclidean = isinstance(unit, float)
     scores = sets.scores(sets.between_means * unit * unit)
     ends = np.array([scores[:cut].argmin(), cut + scores[cut:].argmin()])
-    corral = _first_corral(sets, unit, ends)
+    pair = sets.vectors(ends, unit)
+    corral = _Corral(ends, np.ones(2), pair, pair @ pair.T, np.zeros((0, 0)), pair.sum(axis=0), 0.0)
     if len(sets) <= 2 * _LEAST_BATCH:
         # Between small sets those two rows are often the answer, and a look costs next to nothing.
         along, square = sets.scores(corral.segment * unit), corral.segment @ corral.segment
@@ -81,12 +82,6 @@ def nearest_points(
     return Estimate(corral.segment * unit, scores, corral.rows, corral.weights, widest)
 
 
-def _first_corral(sets: Sets, unit: float | np.ndarray, ends: np.ndarray) -> _Corral:
-    vectors = sets.vectors(ends, unit)
-    gram, segment = vectors @ vectors.T, vectors[0] + vectors[1]
-    return _Corral(ends, np.ones(2), vectors, gram, np.zeros((0, 0)), segment, 0.0)
-
-
 def _improve(
     corral: _Corral,
     sets: Sets,
@@ -110,7 +105,7 @@ def _improve(
     side = (rows >= len(sets.first)).astype(np.int64)
     scores = vectors @ corral.segment
     state = (gram, side, scores, weights, change, factor, order, size, factored)
-    size = descend(*state, lift, floor * floor, tolerance / 2)
+    size = shorten(*state, lift, floor * floor, tolerance / 2)
     kept = order[:size]
     return _Corral(
         rows[kept],

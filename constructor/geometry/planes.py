@@ -15,8 +15,8 @@ from constructor.options import SOLVERS, check_choice
 Positions = tuple[np.ndarray, np.ndarray]
 
 _EPSILON = 2.0**-52
-_UNEVEN_COLUMNS = 2.0**10
-_RESOLVED = {"auto": 1e3 * TOUCHING, "svm": 1e-5, "lp": 1e-5}
+_UNEVEN_COLUMNS = 2.0**10  # Ranges so far apart can hide a gap in a narrow column.
+_RESOLVED = {"auto": 1e3 * TOUCHING, "svm": 1e-5, "lp": 1e-5}  # What each solver can tell from 0.
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,10 @@ import numpy as np
 from constructor.geometry.sets import Estimate, Sets
 from constructor.support.parallel import checkpoint
 
-SECONDS_A_SOLVE = 60.0
+SECONDS_A_SOLVE = 60.0  # A solver can hang on a thin gap.
 
-_MOST_ROUNDS = 100
-_LEAST_BATCH = 50
+_MOST_ROUNDS = 100  # Only a guard: the working set grows fast, and the rounds end sooner.
+_LEAST_BATCH = 50  # cvxpy takes milliseconds to pose any problem, so few rounds are best.
 _NO_GAP = 1e-9  # The solver's own accuracy, in units of the data's range.
 _SLACK = {"svm": 1e-4, "lp": 0.25}  # The lp's optimum is not the widest plane, so near will do.
 

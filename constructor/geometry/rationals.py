@@ -13,7 +13,7 @@ PIXEL_LEVELS = 255
 
 _MOST_PLACES = 22  # Higher powers of ten are not floats.
 _MOST_DIGITS = 12  # With more, a float that never was a decimal could pass for one by chance.
-_VALUES_A_BLOCK = 2**18
+_VALUES_A_BLOCK = 2**18  # Small, so that data that is not pixels is found out at once.
 
 
 def find_denominators(points: np.ndarray) -> np.ndarray:

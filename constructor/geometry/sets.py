@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.errors import InputError
-from constructor.geometry.kernels import project, survey
+from constructor.geometry.kernels import project_rows, survey
 
-_LARGEST_EXPONENT = 1000
+_LARGEST_EXPONENT = 1000  # Both a unit and its inverse have to be normal floats.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,8 @@ class Sets:
     def scores(self, direction: np.ndarray) -> np.ndarray:
         """Each row's signed projection on ``direction``, measured from the centre."""
         scores = np.empty(len(self))
-        project(self.A, self.first, self.centre, -direction, scores[: len(self.first)])
-        project(self.B, self.second, self.centre, direction, scores[len(self.first) :])
+        project_rows(self.A, self.first, self.centre, -direction, scores[: len(self.first)])
+        project_rows(self.B, self.second, self.centre, direction, scores[len(self.first) :])
         return scores
 
     def take(self, chosen: np.ndarray) -> np.ndarray:

@@ -23,8 +23,8 @@ def decide(
     None means undecided: what floats proposed did not hold, and ``budget`` ran out.
     """
     exact = ExactSets(Sets.of(points, first, points, second), denominators)
-    twins = _likely_twins(exact.sets)
-    if len(twins) and (common := point_among(exact, twins)):
+    equal = _likely_equal(exact.sets)
+    if len(equal) and (common := point_among(exact, equal)):
         return common
     found = separate_rows(points, first, second)
     support = np.concatenate((found.support[0], len(first) + found.support[1]))
@@ -40,9 +40,9 @@ def decide(
     return point_among(exact, support) or exact_nearest(exact, support, budget)
 
 
-def _likely_twins(sets: Sets) -> np.ndarray:
-    """A row of each set with one fingerprint, if any: equal rows are the plainest evidence."""
+def _likely_equal(sets: Sets) -> np.ndarray:
+    """A row of each set with one projection, if any: equal rows are the plainest evidence."""
     direction = np.random.default_rng(0).uniform(0.5, 1, len(sets.centre)) * sets.column_units()
-    prints, cut = sets.scores(direction), len(sets.first)
-    _, first, second = np.intersect1d(-prints[:cut], prints[cut:], return_indices=True)
+    scores, cut = sets.scores(direction), len(sets.first)
+    _, first, second = np.intersect1d(-scores[:cut], scores[cut:], return_indices=True)
     return np.concatenate((first[:1], cut + second[:1]))

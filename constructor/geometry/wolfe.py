@@ -16,12 +16,12 @@ import numpy as np
 from constructor.geometry.kernels import compiled
 
 _EPSILON = 2.0**-52
-_LEAST_PIVOT = 16 * _EPSILON
-_STEPS_A_ROW = 4
+_LEAST_PIVOT = 16 * _EPSILON  # A smaller share of the diagonal is only rounding.
+_STEPS_A_ROW = 4  # Rounding can make the method cycle. The caller goes on with fresh scores.
 
 
 @compiled
-def descend(
+def shorten(
     gram: np.ndarray,
     side: np.ndarray,
     scores: np.ndarray,

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from constructor.api.network import Network
 from constructor.data.dataset import Dataset
 from constructor.proof.certificate import Certificate
-from constructor.report.gallery import all_views, gallery
 from constructor.report.page import Block, Bullets, Facts, Heading, Verdict, page
-from constructor.report.plotting import subject_of
-from constructor.report.sections import certificate_section, closest_section, sizes_section
+from constructor.report.plotting import scene_of
+from constructor.report.sections import certificate_section, data_sections
 from constructor.support.files import write_atomically
 from constructor.support.wording import counted, listed
 
@@ -23,16 +22,13 @@ def write_build_report(
     notes: Sequence[str] = (),
 ) -> None:
     """Write the page on ``network``, which was built from ``dataset`` in ``seconds``."""
-    subject = subject_of(dataset, network)
     blocks: list[Block] = [
         verdict(network.certificate),
         Heading("The network"),
         _facts(network, seconds),
         Bullets(list(dict.fromkeys([*dataset.notes, *network.notes, *notes]))),
         *certificate_section(network.certificate),
-        *sizes_section(subject, [("This network", network)]),
-        *closest_section(dataset),
-        *gallery(subject, all_views(subject)),
+        *data_sections(scene_of(dataset, network), [("This network", network)]),
     ]
     write_atomically(path, page(f"A network for {dataset.source}", blocks))
 

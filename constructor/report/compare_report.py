@@ -2,25 +2,21 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from constructor.data.dataset import Dataset
-from constructor.report.gallery import all_views, gallery
 from constructor.report.page import Block, Bullets, Heading, HtmlTable, Picture, Verdict, page
-from constructor.report.plotting import subject_of
-from constructor.report.sections import certificate_section, closest_section, sizes_section
+from constructor.report.plotting import scene_of
+from constructor.report.sections import certificate_section, data_sections
 from constructor.report.style import drawable, house_style, new_figure, palette
 from constructor.support.files import write_atomically
 from constructor.support.wording import counted
-
-if TYPE_CHECKING:
-    from constructor.training.comparison import Comparison
-    from constructor.training.results import Result
+from constructor.training import table
+from constructor.training.comparison import Comparison
+from constructor.training.results import Result
 
 _KINDS = ("constructed", "trained", "fine-tuned")
 _PANELS = {
@@ -32,28 +28,21 @@ _PANELS = {
 }
 
 
-def write_compare_report(
-    path: str | os.PathLike[str],
-    comparison: "Comparison",
-    dataset: Dataset,
-    *,
-    header: Sequence[str],
-    table: Sequence[Sequence[str]],
-    notes: Sequence[str] = (),
-) -> None:
-    """Write the page on ``comparison``, with its training rows and the terminal's table."""
+def write_compare_report(path: str | os.PathLike[str], comparison: Comparison) -> None:
+    """Write the page on ``comparison``."""
+    dataset = comparison.train
     ran = [result for result in comparison.results if result.runs]
     built = [(result.name, result.runs[0].network) for result in ran if result.runs[0].network]
     networks = [(f"The {name} network", network) for name, network in built if network]
-    subject = subject_of(dataset, networks[0][1] if networks else None)
+    scene = scene_of(dataset, networks[0][1] if networks else None)
     blocks: list[Block] = [
-        verdict(comparison.results, len(dataset.y), len(comparison.test.y)),
+        comparison_verdict(comparison.results, len(dataset.y), len(comparison.test.y)),
         Heading("The results"),
-        HtmlTable(header, table),
+        HtmlTable(table.HEADER, table.cells(comparison.results)),
     ]
     if ran:
         blocks.append(Picture.of(results_figure(ran), "The table as a chart, with every seed"))
-    blocks.append(Bullets(list(dict.fromkeys([*dataset.notes, *notes]))))
+    blocks.append(Bullets(list(dict.fromkeys([*dataset.notes, *comparison.notes]))))
     if networks:
         name, network = networks[0]
         blocks += [
@@ -61,15 +50,11 @@ def write_compare_report(
             "certificate, and is the one in the pictures.",
             *certificate_section(network.certificate),
         ]
-    blocks += [
-        *sizes_section(subject, networks),
-        *closest_section(dataset),
-        *gallery(subject, all_views(subject)),
-    ]
+    blocks += data_sections(scene, networks)
     write_atomically(path, page(f"Constructed against trained: {dataset.source}", blocks))
 
 
-def verdict(results: Sequence["Result"], train_rows: int, test_rows: int) -> Verdict:
+def comparison_verdict(results: Sequence[Result], train_rows: int, test_rows: int) -> Verdict:
     """Which networks are proved, and which wins on each count, whoever that is."""
     proved = [result for result in results if result.proved]
     unproved = [result for result in results if not result.proved]
@@ -95,7 +80,7 @@ def verdict(results: Sequence["Result"], train_rows: int, test_rows: int) -> Ver
     return Verdict(headline, details, "neutral")
 
 
-def results_figure(results: Sequence["Result"]) -> Figure:
+def results_figure(results: Sequence[Result]) -> Figure:
     """A lane for each result and a panel for each measure, with a dot for each seed."""
     words = (
         "Blue is constructed, orange is trained, and green is constructed and then fine-tuned. "
@@ -113,7 +98,7 @@ def results_figure(results: Sequence["Result"]) -> Figure:
     return figure
 
 
-def _draw_measure(axes: Axes, results: Sequence["Result"], measure: str) -> None:
+def _draw_measure(axes: Axes, results: Sequence[Result], measure: str) -> None:
     factor = 100 if measure == "test_accuracy" else 1
     for lane, result in enumerate(results):
         colour = palette(len(_KINDS))[_KINDS.index(result.kind)]
@@ -136,6 +121,6 @@ def _draw_measure(axes: Axes, results: Sequence["Result"], measure: str) -> None
     axes.grid(axis="y")
 
 
-def _names(results: Sequence["Result"]) -> str:
+def _names(results: Sequence[Result]) -> str:
     """Quoted, since the names themselves hold commas."""
     return ", ".join(f"“{result.name}”" for result in results)

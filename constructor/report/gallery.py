@@ -6,7 +6,7 @@ import numpy as np
 
 from constructor.errors import InputError
 from constructor.report.page import Block, Heading, Picture, Turnable
-from constructor.report.plotting import Subject, cloud_notes, cloud_of, draw
+from constructor.report.plotting import Scene, cloud_notes, cloud_of, draw
 from constructor.report.views.regions import lies_in_a_plane
 
 _MOST_TURNED_ROWS = 6_000  # A browser redraws this many between two frames.
@@ -35,28 +35,28 @@ _SECTIONS = {
 }
 
 
-def all_views(subject: Subject) -> list[str]:
-    """Every view that can be drawn of ``subject``."""
+def all_views(scene: Scene) -> list[str]:
+    """Every view that can be drawn of ``scene``."""
     views = ["means"]
-    if subject.network is not None:
-        views += ["regions", "layers"] if lies_in_a_plane(subject.network) else ["layers"]
-    return [*views, "rounds"] if len(np.unique(subject.dataset.y)) > 1 else views
+    if scene.network is not None:
+        views += ["regions", "layers"] if lies_in_a_plane(scene.network) else ["layers"]
+    return [*views, "rounds"] if len(np.unique(scene.dataset.y)) > 1 else views
 
 
-def gallery(subject: Subject, views: Sequence[str], dimensions: int | None = None) -> list[Block]:
+def gallery(scene: Scene, views: Sequence[str], dimensions: int | None = None) -> list[Block]:
     """A section for each view. Without ``dimensions``, the class-mean view comes in 3D and 2D."""
     blocks: list[Block] = []
     for view in views:
         heading, words = _SECTIONS[view]
         blocks += [Heading(heading), words]
-        in_space = dimensions == 3 or (dimensions is None and subject.points.shape[1] >= 3)
+        in_space = dimensions == 3 or (dimensions is None and scene.points.shape[1] >= 3)
         if view == "means" and in_space:
-            cloud = cloud_of(subject, 3, min(subject.max_rows, _MOST_TURNED_ROWS))
-            notes = ["Each axis is stretched to the same length.", *cloud_notes(subject, cloud)]
-            blocks.append(Turnable.of(cloud, subject.dataset.schema.classes, " ".join(notes)))
+            cloud = cloud_of(scene, 3, min(scene.max_rows, _MOST_TURNED_ROWS))
+            notes = ["Each axis is stretched to the same length.", *cloud_notes(scene, cloud)]
+            blocks.append(Turnable.of(cloud, scene.dataset.schema.classes, " ".join(notes)))
         if view != "means" or dimensions != 3:
             try:
-                blocks.append(Picture.of(draw(subject, view), heading))
+                blocks.append(Picture.of(draw(scene, view), heading))
             except InputError as error:
                 if len(views) == 1:
                     raise

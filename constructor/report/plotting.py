@@ -29,7 +29,7 @@ READING: dict[str, Any] = {"conflicts": "keep"}  # Equal rows of two classes can
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class Scene:
     """What is drawn. ``points`` are the features of ``dataset``, ``scaled`` or as they came."""
 
     dataset: Dataset
@@ -65,13 +65,13 @@ def plot(
         network = network if isinstance(network, Network) else load(network)
         model = network.model
         dataset = arrays_for_model(X, y, network.schema, model.encoding, model.dtype, **reading)
-    subject = subject_of(dataset, network, scale, max_rows)
-    return draw(subject, view or usual_view(subject, dimensions), dimensions)
+    scene = scene_of(dataset, network, scale, max_rows)
+    return draw(scene, view or usual_view(scene, dimensions), dimensions)
 
 
-def subject_of(
+def scene_of(
     dataset: Dataset, network: Network | None = None, scale: str = "auto", max_rows: int = MAX_ROWS
-) -> Subject:
+) -> Scene:
     """Scale the rows as ``network`` does, or else as a build with ``scale`` would."""
     if not isinstance(max_rows, Integral) or max_rows < 1:
         raise InputError(f"--max-rows must be a whole number from 1, not {max_rows!r}.")
@@ -92,14 +92,14 @@ def subject_of(
     else:
         scaling = network.model.scaling
     points = features if scaling is None else scaling.apply(features)
-    return Subject(dataset, points, scaling is not None, network, int(max_rows), notes)
+    return Scene(dataset, points, scaling is not None, network, int(max_rows), notes)
 
 
-def usual_view(subject: Subject, dimensions: int) -> str:
+def usual_view(scene: Scene, dimensions: int) -> str:
     """The view for someone who names none."""
-    if subject.network is None or dimensions == 3:
+    if scene.network is None or dimensions == 3:
         return "means"
-    return "regions" if lies_in_a_plane(subject.network) else "layers"
+    return "regions" if lies_in_a_plane(scene.network) else "layers"
 
 
 def check_view(view: str | None, dimensions: int, has_network: bool) -> None:
@@ -114,35 +114,35 @@ def check_view(view: str | None, dimensions: int, has_network: bool) -> None:
         raise InputError(f"The {view} view shows a network. Name one with --model.")
 
 
-def draw(subject: Subject, view: str, dimensions: int = 2) -> Figure:
+def draw(scene: Scene, view: str, dimensions: int = 2) -> Figure:
     """The figure of a view that `check_view` has let through."""
     progress.report(f"Drawing the {view} view")
-    dataset, network, classes = subject.dataset, subject.network, subject.dataset.schema.classes
+    dataset, network, classes = scene.dataset, scene.network, scene.dataset.schema.classes
     with house_style():
         if view == "means":
-            cloud = cloud_of(subject, dimensions, subject.max_rows)
-            return means_figure(cloud, classes, cloud_notes(subject, cloud))
+            cloud = cloud_of(scene, dimensions, scene.max_rows)
+            return means_figure(cloud, classes, cloud_notes(scene, cloud))
         if view == "rounds":
             if len(np.unique(dataset.y)) < 2:
                 raise InputError("Algorithm 1 needs rows of two classes, and these have one.")
-            notes = [*_scaling_notes(subject), *subject.notes]
-            return rounds_figure(subject.points, dataset.y, classes, subject.max_rows, notes)
+            notes = [*_scaling_notes(scene), *scene.notes]
+            return rounds_figure(scene.points, dataset.y, classes, scene.max_rows, notes)
         assert network is not None
         if view == "regions" and not lies_in_a_plane(network):
             raise InputError(
                 "The regions view needs two columns of numbers with no missing values. "
                 "--view layers works for any model."
             )
-        rows = choose_rows(dataset.y, min(subject.max_rows, affordable_rows(network.model)))
-        notes = [*drawing_notes(len(rows), len(dataset.y)), *subject.notes]
+        rows = choose_rows(dataset.y, min(scene.max_rows, affordable_rows(network.model)))
+        notes = [*drawing_notes(len(rows), len(dataset.y)), *scene.notes]
         if view == "regions":
             return regions_figure(network, dataset.X[rows], dataset.y[rows], notes)
         return layers_figure(network.model, dataset.X[rows], dataset.y[rows], classes, notes)
 
 
-def cloud_of(subject: Subject, dimensions: int, most: int) -> Cloud:
+def cloud_of(scene: Scene, dimensions: int, most: int) -> Cloud:
     """The class-mean view of up to ``most`` rows. A lone column is shown as it is."""
-    dataset, features = subject.dataset, subject.points.shape[1]
+    dataset, features = scene.dataset, scene.points.shape[1]
     if dimensions == 3 and features < 3:
         raise InputError(
             f"Three dimensions need three features, and {dataset.source} has {features}. "
@@ -150,18 +150,18 @@ def cloud_of(subject: Subject, dimensions: int, most: int) -> Cloud:
         )
     rows = choose_rows(dataset.y, most)
     if features > 1:
-        return mean_cloud(subject.points, dataset.y, rows, dimensions)
+        return mean_cloud(scene.points, dataset.y, rows, dimensions)
     values = dataset.encoding.apply(dataset.X[rows]).astype(float)
     title = drawable(dataset.schema.columns[0].name, 50)
     return framed(values, dataset.y[rows], values[:0], (title,))
 
 
-def cloud_notes(subject: Subject, cloud: Cloud) -> Sequence[str]:
+def cloud_notes(scene: Scene, cloud: Cloud) -> Sequence[str]:
     """What a reader has to know of how ``cloud`` was made."""
-    drawing = drawing_notes(len(cloud.y), len(subject.points), cloud.pinned)
-    scaling = _scaling_notes(subject) if len(cloud.titles) > 1 else []
-    return [*scaling, *drawing, *subject.notes]
+    drawing = drawing_notes(len(cloud.y), len(scene.points), cloud.pinned)
+    scaling = _scaling_notes(scene) if len(cloud.titles) > 1 else []
+    return [*scaling, *drawing, *scene.notes]
 
 
-def _scaling_notes(subject: Subject) -> list[str]:
-    return ["The columns are centred and scaled."] if subject.scaled else []
+def _scaling_notes(scene: Scene) -> list[str]:
+    return ["The columns are centred and scaled."] if scene.scaled else []

@@ -10,13 +10,14 @@ from constructor.construction.paper.algorithm1 import algorithm1
 from constructor.construction.parts.parts import grid_size
 from constructor.data.dataset import Dataset
 from constructor.errors import NotProvedError, TooLargeError
-from constructor.geometry.closest import closest_rows
 from constructor.model.schema import Column
 from constructor.proof.certificate import Certificate
 from constructor.report.cloud import choose_rows
+from constructor.report.gallery import all_views, gallery
 from constructor.report.page import Block, Bullets, Facts, Heading, HtmlTable, Picture
-from constructor.report.plotting import Subject
+from constructor.report.plotting import Scene
 from constructor.report.style import drawable, house_style, new_figure
+from constructor.support.neighbours import closest_rows
 from constructor.support.wording import counted, listed, rounded_down
 
 _MOST_COLUMNS = 8
@@ -26,7 +27,7 @@ _MOST_PRODUCTS = 4e12  # Rows squared times features, which the search costs oth
 _PAIR_OVERHEAD = 200  # What handling a pair of rows costs, counted in features.
 
 
-def certificate_section(certificate: Certificate, heading: str = "The certificate") -> list[Block]:
+def certificate_section(certificate: Certificate) -> list[Block]:
     """Each claim with its outcome, what it was proved of, and its assumptions."""
     exact, floating = (
         "proved" if holds else "not proved" for holds in (certificate.exact, certificate.floating)
@@ -48,7 +49,7 @@ def certificate_section(certificate: Certificate, heading: str = "The certificat
         ("SHA-256 of the rows", certificate.data_sha256),
     ]
     return [
-        Heading(heading),
+        Heading("The certificate"),
         Facts(facts),
         Bullets(certificate.assumptions),
         "This page is a record, not the proof. To prove a saved network again, from the two files "
@@ -56,15 +57,21 @@ def certificate_section(certificate: Certificate, heading: str = "The certificat
     ]
 
 
-def sizes_section(subject: Subject, networks: Sequence[tuple[str, Network]]) -> list[Block]:
+def data_sections(scene: Scene, networks: Sequence[tuple[str, Network]]) -> list[Block]:
+    """The sizes of the named networks, the closest rows, and every view."""
+    views = gallery(scene, all_views(scene))
+    return [*sizes_section(scene, networks), *closest_section(scene.dataset), *views]
+
+
+def sizes_section(scene: Scene, networks: Sequence[tuple[str, Network]]) -> list[Block]:
     """The hidden layers of each named network, above those that the paper's bound asks for."""
-    dataset = subject.dataset
+    dataset = scene.dataset
     classes = dataset.schema.classes
     sizes = [(name, network.hidden) for name, network in networks]
     seed = int(networks[0][1].options.get("seed") or 0) if networks else 0
     try:
         counts = algorithm1(
-            subject.points, dataset.y, len(classes), seed=seed, max_nodes=_LARGEST_BOUND
+            scene.points, dataset.y, len(classes), seed=seed, max_nodes=_LARGEST_BOUND
         ).counts
     except TooLargeError:
         words = [

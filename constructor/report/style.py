@@ -118,12 +118,12 @@ def add_legend(figure: Figure, classes: Sequence[object], shown: np.ndarray) -> 
         text.set_text(drawable(classes[k], 20))
 
 
-def render(figure: Figure, kind: str, dpi: int = 150) -> bytes:
+def render(figure: Figure, kind: str) -> bytes:
     """The figure as ``png`` or ``svg``. The same figure always gives the same bytes."""
     buffer = io.BytesIO()
     unsigned = {"Software": None} if kind == "png" else {"Date": None, "Creator": None}
     with house_style():
-        figure.savefig(buffer, format=kind, dpi=dpi, metadata=unsigned)
+        figure.savefig(buffer, format=kind, dpi=150, metadata=unsigned)
     return buffer.getvalue()
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-_SAMPLE = 4096
-_SPARE = 16
+_SAMPLE = 4096  # Many times the axes that are asked for, and cheap at any number of rows.
+_SPARE = 16  # Further directions make two rounds of subspace iteration enough.
 
 
 def leading_axes(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -14,7 +14,7 @@ from constructor.errors import InputError
 from constructor.model.activations import Nonlinearity
 from constructor.model.scaling import Scaling
 from constructor.training.descent import Recipe, as_tensor, descend, seeded
-from constructor.training.modules import module_of, random_layers
+from constructor.training.modules import random_module
 from constructor.training.protocol import Protocol
 
 _LARGEST_BATCH = 200
@@ -64,8 +64,7 @@ def random_start(
     end of the network. So each hidden node starts a deviation above 0, on for most rows. And
     the output layer starts at 0, since a weight of the wrong sign would drive its node off.
     """
-    sizes = (points.shape[1], *hidden, n_classes)
-    module = module_of(random_layers(sizes, activation, points.dtype))
+    module = random_module((points.shape[1], *hidden, n_classes), activation, points.dtype)
     *steps, output = module
     values = sample_of(points)
     with torch.no_grad():

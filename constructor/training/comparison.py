@@ -11,6 +11,7 @@ from constructor.data.dataset import Dataset
 from constructor.data.load import arrays_for_model, from_arrays
 from constructor.errors import InputError, for_caller
 from constructor.options import METHODS, Options
+from constructor.support.wording import aligned
 from constructor.training import table
 from constructor.training.holdout import hold_out
 from constructor.training.protocol import HIDDEN, HOLDOUT, Protocol
@@ -40,7 +41,7 @@ class Comparison:
         return {result.name: result for result in self.results}[name]
 
     def __repr__(self) -> str:
-        return table.as_text(self.results)
+        return aligned([table.HEADER, *table.cells(self.results)])
 
     @property
     def notes(self) -> tuple[str, ...]:

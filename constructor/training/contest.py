@@ -21,11 +21,11 @@ from constructor.training import baselines, tuning
 from constructor.training.descent import Fit, fit, seeded, warm_up
 from constructor.training.protocol import Protocol
 from constructor.training.results import Result, Run
-from constructor.training.runs import Bench, constructed_run, module_run, trained_run, tuned_runs
+from constructor.training.runs import Setup, constructed_run, module_run, trained_run, tuned_runs
 
 TUNED = ("fine-tuned, last epoch", "fine-tuned, best proved")
 
-_TORCH_SLOPE = 0.01
+_TORCH_SLOPE = 0.01  # nn.LeakyReLU's default.
 
 
 def run_contest(
@@ -42,13 +42,13 @@ def run_contest(
     features = train.encoding.apply(train.X)
     scaling = baselines.training_scaling(features, train.image)
     jobs = None if options.jobs == -1 else options.jobs
-    bench = Bench(train, test, scaling, scaling.apply(features), jobs)
+    setup = Setup(train, test, scaling, scaling.apply(features), jobs)
     n_classes = len(train.schema.classes)
     for name, module in modules.items():
-        baselines.check_module(name, module, bench.points, n_classes)
+        baselines.check_module(name, module, setup.points, n_classes)
     seeds = range(options.seed, options.seed + protocol.seeds)
 
-    built = [_constructed(bench, replace(options, method=name), seeds) for name in protocol.methods]
+    built = [_constructed(setup, replace(options, method=name), seeds) for name in protocol.methods]
     first = next((result for result in built if result.runs), None)
     sizes = {f"trained ({', '.join(map(str, hidden))})": hidden for hidden in protocol.hidden}
     if first is not None and first.hidden is not None:
@@ -58,17 +58,17 @@ def run_contest(
     with _threads(jobs):
         warm_up()
         for name, hidden in sizes.items():
-            start = partial(baselines.random_start, bench.points, n_classes, hidden, activation)
+            start = partial(baselines.random_start, setup.points, n_classes, hidden, activation)
             measure = partial(trained_run, activation=activation)
-            trained.append(_trained(name, start, measure, bench, protocol, seeds))
+            trained.append(_trained(name, start, measure, setup, protocol, seeds))
         for name, module in modules.items():
             start = partial(baselines.fresh_copy, module, train.X.dtype)
-            trained.append(_trained(f"trained, {name}", start, module_run, bench, protocol, seeds))
-        tuned = _tuned(first, bench, protocol) if first is not None and protocol.tune_epochs else ()
+            trained.append(_trained(f"trained, {name}", start, module_run, setup, protocol, seeds))
+        tuned = _tuned(first, setup, protocol) if first is not None and protocol.tune_epochs else ()
     return (*built, *trained, *tuned)
 
 
-def _constructed(bench: Bench, options: Options, seeds: range) -> Result:
+def _constructed(setup: Setup, options: Options, seeds: range) -> Result:
     # A first build loads libraries, and no run is to be charged for that.
     with progress.listening(None), suppress(ConstructorError):
         build([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], method=options.method, jobs=1)
@@ -76,7 +76,7 @@ def _constructed(bench: Bench, options: Options, seeds: range) -> Result:
     for seed in seeds:
         try:
             with _heading(f"{options.method}, seed {seed}"):
-                runs.append(constructed_run(bench, replace(options, seed=seed)))
+                runs.append(constructed_run(setup, replace(options, seed=seed)))
         except ConstructorError as error:
             failure = f"With seed {seed}: {error}" if runs else str(error)
             return Result(options.method, "constructed", tuple(runs), failure=failure)
@@ -86,27 +86,27 @@ def _constructed(bench: Bench, options: Options, seeds: range) -> Result:
 def _trained(
     name: str,
     start: Callable[[], nn.Module],
-    measure: Callable[[Bench, int, Fit], Run],
-    bench: Bench,
+    measure: Callable[[Setup, int, Fit], Run],
+    setup: Setup,
     protocol: Protocol,
     seeds: range,
 ) -> Result:
-    points, y, trial = bench.points, bench.train.y, baselines.TRIALS[protocol.optimizer]
+    points, y, trial = setup.points, setup.train.y, baselines.TRIALS[protocol.optimizer]
     with _heading(name):
         recipe = baselines.choose_recipe(start, points, y, protocol, trial, seeds[0])
     runs = []
     for seed in seeds:
         with _heading(f"{name}, seed {seed}"), seeded(seed):
-            runs.append(measure(bench, seed, fit(start(), points, y, recipe, "epoch")))
+            runs.append(measure(setup, seed, fit(start(), points, y, recipe, "epoch")))
     return Result(name, "trained", tuple(runs), recipe.rate)
 
 
-def _tuned(built: Result, bench: Bench, protocol: Protocol) -> tuple[Result, ...]:
-    train = bench.train
+def _tuned(built: Result, setup: Setup, protocol: Protocol) -> tuple[Result, ...]:
+    train = setup.train
     networks = [(run, run.network) for run in built.runs if run.network is not None]
     run, network = networks[0]
     model = tuning.conditioned(network, train)
-    points = tuning.points_of(model, train.X)
+    points = model.points(train.X)
     start = partial(tuning.Tunable, model.layers, points, train.image)
     with _heading("fine-tuning"):
         shorter = replace(protocol, epochs=protocol.tune_epochs)
@@ -114,7 +114,7 @@ def _tuned(built: Result, bench: Bench, protocol: Protocol) -> tuple[Result, ...
     pairs = []
     for run, network in networks:
         with _heading(f"fine-tuning, seed {run.seed}"):
-            pairs.append(tuned_runs(bench, run, network, recipe))
+            pairs.append(tuned_runs(setup, run, network, recipe))
     failure = built.failure and f"Some seeds gave no {built.name} network to start from."
     return tuple(
         Result(name, "fine-tuned", runs, recipe.rate, failure)

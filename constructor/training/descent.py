@@ -12,7 +12,7 @@ from torch import nn
 
 from constructor.model.activations import Nonlinearity
 from constructor.support import progress
-from constructor.training.modules import module_of, random_layers
+from constructor.training.modules import random_module
 
 _BLOCK = 4096  # Rows evaluated at a time.
 _RELU = Nonlinearity("relu")
@@ -66,8 +66,8 @@ def train_dense(
 ) -> Fit:
     """Train a ReLU network from torch's default start, on ``points`` that are scaled already."""
     with seeded(seed):
-        layers = random_layers((points.shape[1], *hidden, n_classes), _RELU, points.dtype)
-        return fit(module_of(layers), points, y, recipe)
+        module = random_module((points.shape[1], *hidden, n_classes), _RELU, points.dtype)
+        return fit(module, points, y, recipe)
 
 
 def fit(

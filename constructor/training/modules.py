@@ -13,16 +13,14 @@ from constructor.model.encoding import Encoding
 from constructor.model.layers import Dense, Model
 
 
-def random_layers(
-    sizes: Sequence[int], activation: Nonlinearity, dtype: np.dtype
-) -> tuple[Dense, ...]:
+def random_module(sizes: Sequence[int], activation: Nonlinearity, dtype: np.dtype) -> nn.Sequential:
     """Layers from ``sizes[0]`` inputs to ``sizes[-1]`` logits, as torch would start them."""
     layers = []
     for number, (inputs, outputs) in enumerate(pairwise(sizes), 2):
         linear = nn.Linear(inputs, outputs)
         weight, bias = (tensor.detach().numpy().astype(dtype) for tensor in linear.parameters())
         layers.append(Dense(weight, bias, activation if number < len(sizes) else None))
-    return tuple(layers)
+    return module_of(tuple(layers))
 
 
 def module_of(layers: tuple[Dense, ...]) -> nn.Sequential:

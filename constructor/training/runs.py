@@ -25,13 +25,13 @@ from constructor.training.descent import Epoch, Fit, Recipe, assess, descend, pr
 from constructor.training.modules import layers_of
 from constructor.training.protocol import RADIUS_ROWS
 from constructor.training.results import Run
-from constructor.training.tuning import Tunable, conditioned, points_of
+from constructor.training.tuning import Tunable, conditioned
 
-_WAITING_BYTES = 2**28
+_WAITING_BYTES = 2**28  # For the weights of the epochs that wait for a proof.
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class Setup:
     """What all runs share. ``points`` are the training rows under the baselines' ``scaling``."""
 
     train: Dataset
@@ -41,26 +41,26 @@ class Bench:
     jobs: int | None
 
 
-def constructed_run(bench: Bench, options: Options) -> Run:
+def constructed_run(setup: Setup, options: Options) -> Run:
     """A build, which includes its proof."""
     began = time.perf_counter()
-    network = construct(bench.train, options)
+    network = construct(setup.train, options)
     seconds = time.perf_counter() - began
-    run = _measured(bench, options.seed, network.model, network.certificate, seconds)
+    run = _measured(setup, options.seed, network.model, network.certificate, seconds)
     return replace(run, network=network)
 
 
-def trained_run(bench: Bench, seed: int, fit: Fit, activation: Nonlinearity) -> Run:
+def trained_run(setup: Setup, seed: int, fit: Fit, activation: Nonlinearity) -> Run:
     """The run of a dense network of ours."""
-    model = Model(bench.train.encoding, bench.scaling, layers_of(fit.module, activation))
-    return _proved_run(bench, seed, model, fit.seconds, fit.epochs)
+    model = Model(setup.train.encoding, setup.scaling, layers_of(fit.module, activation))
+    return _proved_run(setup, seed, model, fit.seconds, fit.epochs)
 
 
-def module_run(bench: Bench, seed: int, fit: Fit) -> Run:
+def module_run(setup: Setup, seed: int, fit: Fit) -> Run:
     """The run of a user's module, with as much as the proof can say about it."""
-    train, test = bench.train, bench.test
+    train, test = setup.train, setup.test
     encode = [] if train.encoding.is_plain else [Encode(train.encoding, train.X.dtype)]
-    module = nn.Sequential(*encode, Scale(bench.scaling), fit.module).eval()
+    module = nn.Sequential(*encode, Scale(setup.scaling), fit.module).eval()
     try:
         model = from_torch(module)
     except InputError:
@@ -68,21 +68,21 @@ def module_run(bench: Bench, seed: int, fit: Fit) -> Run:
         accuracy = float(np.mean(predicted(module, test.X) == test.y))
         run = Run(seed, (), parameters, fit.seconds, fit.train_errors, accuracy, None, fit.epochs)
     else:
-        run = _proved_run(bench, seed, model, fit.seconds, fit.epochs)
+        run = _proved_run(setup, seed, model, fit.seconds, fit.epochs)
     return replace(run, module=module)
 
 
-def tuned_runs(bench: Bench, built: Run, network: Network, recipe: Recipe) -> tuple[Run, Run]:
+def tuned_runs(setup: Setup, built: Run, network: Network, recipe: Recipe) -> tuple[Run, Run]:
     """The last epoch of fine-tuning, and the proved one with the lowest training loss.
 
     Epoch 0 is the network as it was constructed. Both runs are charged for the construction.
     """
-    train = bench.train
+    train = setup.train
     began = time.perf_counter() - built.seconds
     start = conditioned(network, train)
-    points = points_of(start, train.X)
+    points = start.points(train.X)
     module = Tunable(start.layers, points, train.image)
-    search = _Search(bench, assess(module, points, train.y).loss, network)
+    search = _BestEpoch(setup, assess(module, points, train.y).loss, network)
     with seeded(built.seed):
         for epoch in descend(module, points, train.y, recipe, "epoch"):
             if epoch.errors == 0:
@@ -91,19 +91,19 @@ def tuned_runs(bench: Bench, built: Run, network: Network, recipe: Recipe) -> tu
     search.judge()
     last = replace(start, layers=module.layers())
     return (
-        _proved_run(bench, built.seed, last, training, epoch.number),
-        _measured(bench, built.seed, *search.best, training + search.seconds, search.epoch),
+        _proved_run(setup, built.seed, last, training, epoch.number),
+        _measured(setup, built.seed, *search.best, training + search.seconds, search.epoch),
     )
 
 
-class _Search:
+class _BestEpoch:
     """Finds the proved epoch with the lowest loss, with few proofs.
 
     Epochs wait while memory allows, and are then tried from the best down until one holds.
     """
 
-    def __init__(self, bench: Bench, loss: float, network: Network) -> None:
-        self.bench, self.loss = bench, loss
+    def __init__(self, setup: Setup, loss: float, network: Network) -> None:
+        self.setup, self.loss = setup, loss
         self.best, self.epoch = (network.model, network.certificate), 0
         self.seconds = 0.0
         self.waiting: list[tuple[Epoch, Model]] = []
@@ -117,7 +117,7 @@ class _Search:
 
     def judge(self) -> None:
         for epoch, model in sorted(self.waiting, key=lambda pair: pair[0].loss):
-            certificate, seconds = _timed_proof(self.bench, model)
+            certificate, seconds = _timed_proof(self.setup, model)
             self.seconds += seconds
             if certificate.proved:
                 self.best, self.epoch, self.loss = (model, certificate), epoch.number, epoch.loss
@@ -125,19 +125,19 @@ class _Search:
         self.waiting.clear()
 
 
-def _timed_proof(bench: Bench, model: Model) -> tuple[Certificate, float]:
+def _timed_proof(setup: Setup, model: Model) -> tuple[Certificate, float]:
     began = time.perf_counter()
-    certificate = certify([model], Specification(bench.train), bench.jobs)
+    certificate = certify([model], Specification(setup.train), setup.jobs)
     return certificate, time.perf_counter() - began
 
 
-def _proved_run(bench: Bench, seed: int, model: Model, seconds: float, epochs: int) -> Run:
-    certificate, proving = _timed_proof(bench, model)
-    return _measured(bench, seed, model, certificate, seconds + proving, epochs)
+def _proved_run(setup: Setup, seed: int, model: Model, seconds: float, epochs: int) -> Run:
+    certificate, proving = _timed_proof(setup, model)
+    return _measured(setup, seed, model, certificate, seconds + proving, epochs)
 
 
 def _measured(
-    bench: Bench,
+    setup: Setup,
     seed: int,
     model: Model,
     certificate: Certificate,
@@ -150,9 +150,9 @@ def _measured(
         hidden=model.hidden,
         parameters=sum(layer.weight.size + layer.bias.size for layer in model.layers),
         seconds=seconds,
-        train_errors=int(np.sum(~_right(model, bench.train, bench.jobs))),
-        test_accuracy=float(np.mean(_right(model, bench.test, bench.jobs))),
-        radius=_median_radius(model, bench.test, bench.jobs),
+        train_errors=int(np.sum(~_right(model, setup.train, setup.jobs))),
+        test_accuracy=float(np.mean(_right(model, setup.test, setup.jobs))),
+        radius=_median_radius(model, setup.test, setup.jobs),
         epochs=epochs,
         certificate=certificate,
         model=model,

@@ -23,16 +23,6 @@ def cells(results: Sequence[Result]) -> list[list[str]]:
     return rows
 
 
-def as_text(results: Sequence[Result]) -> str:
-    """The header and the cells in aligned columns."""
-    lines = [HEADER, *cells(results)]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
-        for name, *rest in lines
-    )
-
-
 def notes(
     results: Sequence[Result], protocol: Protocol, train_rows: int, test_rows: int, held_out: bool
 ) -> tuple[str, ...]:

@@ -19,14 +19,8 @@ from constructor.training.modules import copy_of, module_of
 # With decay, since a useful rate first shakes rows loose, and only a falling one wins them back.
 TRIAL = Trial((3e-2, 1e-2, 1e-3, 1e-4), steps=600, decay=True, slack=0.0)
 
-_GENTLEST = 2.0**-8
+_GENTLE = 2.0**-8  # A steepness so low that the delta condition sets the faces instead.
 _LEAD = 4.0  # At this lead a row's loss is small, and its gradient has not yet vanished.
-
-
-def points_of(model: Model, X: np.ndarray) -> np.ndarray:
-    """The input of the model's first layer."""
-    features = model.encoding.apply(X)
-    return features if model.scaling is None else model.scaling.apply(features)
 
 
 def conditioned(network: Network, train: Dataset) -> Model:
@@ -40,10 +34,8 @@ def conditioned(network: Network, train: Dataset) -> Model:
         f = model.layers[0].activation
         assert f is not None
         activation = resolve_activation(f.name, f.alpha if f.name == "leaky_relu" else None)
-        points = points_of(model, train.X)
-        layers = assemble_layers(
-            network.cells, activation, model.dtype, points, steepness=_GENTLEST
-        )
+        points = model.points(train.X)
+        layers = assemble_layers(network.cells, activation, model.dtype, points, steepness=_GENTLE)
         gentle = replace(model, layers=layers)
         if (leads(logits(gentle, train.X), train.y) > 0).all():
             model = gentle

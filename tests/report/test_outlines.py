@@ -14,7 +14,7 @@ from constructor.report.outlines import (
     hull,
     parts_of_rows,
 )
-from constructor.report.plotting import subject_of
+from constructor.report.plotting import scene_of
 from constructor.report.views.regions import region_map
 
 X, BLOBS = make_blobs(180, centers=9, cluster_std=0.25, random_state=3)
@@ -28,7 +28,7 @@ def saved_and_loaded(network, tmp_path):
 
 
 def parts_in(network):
-    return parts_of_rows(network, subject_of(from_arrays(X, Y), network).points, Y)
+    return parts_of_rows(network, scene_of(from_arrays(X, Y), network).points, Y)
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_a_refused_method_is_a_row_that_says_why():
 def test_fine_tuning_starts_with_every_row_right_and_a_gradient_in_each_layer(activation):
     train = from_arrays(X, Y)
     start = tuning.conditioned(constructor.build(X, Y, activation=activation), train)
-    points = tuning.points_of(start, train.X)
+    points = start.points(train.X)
     module = tuning.Tunable(start.layers, points, image=False)
     values = module(torch.from_numpy(points))
     assert np.array_equal(values.argmax(dim=1), Y)

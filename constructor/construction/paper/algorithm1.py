@@ -11,18 +11,17 @@ from constructor.geometry.sets import Sets, length
 from constructor.support import progress
 from constructor.support.parallel import checkpoint, run_tasks
 
-Rows = tuple[np.ndarray, np.ndarray]
+Sides = tuple[np.ndarray, np.ndarray]
 PartsOfPair = tuple[list[np.ndarray], list[np.ndarray]]
 
 # Projections this close, as a share of the bounding box's shadow, count as tied. It is far above
 # float64's rounding, and covers ties that rounding the rows to float32 has broken.
 _TIE = 2.0**-22
-_PROJECTIONS_A_COLUMN = 4
-_USUAL_PROJECTIONS = (64, 1024)
-_LEAST_PROJECTIONS = 8
-_VALUES_AT_ONCE = 2**21
-_ROWS_A_TASK = 4096
-_TASKS_A_WAVE = 4
+_PROJECTIONS_A_COLUMN = 4  # A good direction is rarer among more columns.
+_USUAL_PROJECTIONS = (64, 1024)  # Each costs a sort, and the best of more is little better.
+_LEAST_PROJECTIONS = 8  # Even where the rows are too many for the memory below.
+_VALUES_AT_ONCE = 2**21  # Rows times projections, which is 16 MB.
+_ROWS_A_TASK = 4096  # Enough work to pay for handing it to a thread.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +33,8 @@ class Round:
     """
 
     direction: np.ndarray
-    rows: Rows
-    overlap: Rows
+    rows: Sides
+    overlap: Sides
     cx: float
     cy: float
 
@@ -80,17 +79,14 @@ def algorithm1(
     step = max(1, _ROWS_A_TASK * len(members) // (2 * len(y)))
     tasks = [pairs[start : start + step] for start in range(0, len(pairs), step)]
     numbers, scratch = np.zeros((2, len(y)), np.int64)
-    # In waves, so that a refusal does not wait for every pair.
-    for start in range(0, len(tasks), _TASKS_A_WAVE):
-        progress.report("Algorithm 1", start * step, len(pairs))
-        wave = tasks[start : start + _TASKS_A_WAVE]
-        for cuts in run_tasks(_cut_classes, (points, members, seed), wave, jobs):
-            for k, parts in cuts:
-                rows = members[k]
-                scratch[np.concatenate(parts)] = np.repeat(range(len(parts)), list(map(len, parts)))
-                both = numbers[rows] * len(parts) + scratch[rows]
-                distinct, numbers[rows] = np.unique(both, return_inverse=True)
-                counts[k] = len(distinct)
+    for done, cuts in enumerate(run_tasks(_cut_classes, (points, members, seed), tasks, jobs)):
+        progress.report("Algorithm 1", done * step, len(pairs))
+        for k, parts in cuts:
+            rows = members[k]
+            scratch[np.concatenate(parts)] = np.repeat(range(len(parts)), list(map(len, parts)))
+            both = numbers[rows] * len(parts) + scratch[rows]
+            distinct, numbers[rows] = np.unique(both, return_inverse=True)
+            counts[k] = len(distinct)
         check_grid_size(counts, max_nodes)
     return numbered_parts(y, n_classes, numbers)
 

@@ -4,38 +4,12 @@ import numpy as np
 
 from constructor.construction.cells import Cells
 from constructor.construction.parts.ordered import ordered_cells
-from constructor.construction.parts.parts import Parts, check_grid_size, class_order
-from constructor.construction.parts.split import ROOM, Separation, separate_parts
-
-
-def grid_cells(
-    points: np.ndarray,
-    parts: Parts,
-    *,
-    solver: str = "auto",
-    default: int | None = None,
-    max_nodes: int | None = None,
-    room: float = ROOM,
-    jobs: int | None = None,
-) -> Cells:
-    """L1 * L2 faces and L1 cells for two classes, and Corollary 12's sums for more.
-
-    Refuses before any plane is solved if that is over ``max_nodes``. Parts whose gap is too thin
-    for the points' type are split, as in `separate_parts`, and the grid then grows with them.
-    """
-    separation = separate_parts(
-        points,
-        parts,
-        solver=solver,
-        room=room,
-        admit=lambda counts: check_grid_size(counts, max_nodes, default),
-        jobs=jobs,
-    )
-    return grid(points, separation, default)
+from constructor.construction.parts.parts import class_order
+from constructor.construction.parts.split import Separation
 
 
 def grid(points: np.ndarray, separation: Separation, default: int | None = None) -> Cells:
-    """Give each part a face of its own against each part of a later class."""
+    """Give each part a face of its own against each part of a later class (Corollary 12)."""
     parts = separation.parts
     order = class_order(parts.counts, default)
     rank = np.argsort(order)[parts.owners]

@@ -3,8 +3,8 @@
 from constructor.construction.design import Method, Steps
 from constructor.construction.from_parts import designs_from_parts
 from constructor.construction.paper.algorithm1 import algorithm1
-from constructor.construction.paper.grid import grid, grid_cells
-from constructor.construction.parts.parts import Parts
+from constructor.construction.paper.grid import grid
+from constructor.construction.parts.parts import Parts, check_grid_size
 from constructor.construction.problem import Problem
 
 
@@ -13,5 +13,5 @@ def _parts(problem: Problem) -> Parts:
     return algorithm1(*rows, seed=options.seed, max_nodes=options.node_limit, jobs=options.jobs)
 
 
-_STEPS = Steps(_parts, grid_cells, (grid,))
+_STEPS = Steps(_parts, check_grid_size, (grid,))
 METHOD = Method(lambda problem, _: designs_from_parts(problem, _STEPS), _STEPS)

@@ -4,7 +4,7 @@ import numpy as np
 
 from constructor.geometry.sets import Sets
 
-_LLOYD_ROUNDS = 10
+_LLOYD_ROUNDS = 10  # The halves need only be compact, so 2-means need not converge.
 
 
 def scatter(points: np.ndarray, rows: np.ndarray) -> float:

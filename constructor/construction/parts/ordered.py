@@ -5,7 +5,7 @@ import numpy as np
 from constructor.construction.cells import Cells, class_order_votes
 from constructor.construction.parts.parts import Parts
 
-_VALUES_A_BLOCK = 2**22
+VALUES_A_BLOCK = 2**22  # Faces times rows at a time, which is 32 MB.
 _SURELY_OUT = 1 + 1e-6  # A row right at u = 1 must not count as out by one machine's rounding.
 
 
@@ -45,7 +45,7 @@ def _most_cells_entered(
     faces, places = np.unique(np.concatenate(bounds), return_inverse=True)
     starts = np.cumsum([0, *map(len, bounds[:-1])])
     normals, offsets = normals[faces], offsets[faces, None]
-    step = max(1, _VALUES_A_BLOCK // max(len(places), points.shape[1]))
+    step = max(1, VALUES_A_BLOCK // max(len(places), points.shape[1]))
     most = 0
     for start in range(0, len(rows), step):
         beyond = normals @ points[rows[start : start + step]].T + offsets >= _SURELY_OUT

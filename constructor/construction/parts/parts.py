@@ -14,7 +14,7 @@ class Parts:
     """Part i holds the rows ``rows[i]``, all of the class ``owners[i]``.
 
     ``names`` describe the parts in messages, and are given only for a user's own parts. If the
-    hulls of two of those meet, that is the user's to mend, so it is an error.
+    hulls of two of those meet, that is the user's to put right, so it is an error.
     """
 
     rows: tuple[np.ndarray, ...]

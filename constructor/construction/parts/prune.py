@@ -7,42 +7,11 @@ rows that it must shut out, from its own planes and the faces that other parts a
 import numpy as np
 
 from constructor.construction.cells import Cells
-from constructor.construction.parts.ordered import ordered_cells
-from constructor.construction.parts.parts import Parts, class_order
-from constructor.construction.parts.split import ROOM, Separation, check_cell_count, separate_parts
-from constructor.errors import TooLargeError
+from constructor.construction.parts.ordered import VALUES_A_BLOCK, ordered_cells
+from constructor.construction.parts.parts import class_order
+from constructor.construction.parts.split import Separation
 from constructor.support import progress
 from constructor.support.parallel import one_blas_thread
-
-_VALUES_A_BLOCK = 2**22
-
-
-def pruned_cells(
-    points: np.ndarray,
-    parts: Parts,
-    *,
-    solver: str = "auto",
-    default: int | None = None,
-    max_nodes: int | None = None,
-    room: float = ROOM,
-    jobs: int | None = None,
-) -> Cells:
-    """A cell for each of ``parts`` outside the last class, with few faces in all."""
-    separation = separate_parts(
-        points,
-        parts,
-        solver=solver,
-        room=room,
-        admit=lambda counts: check_cell_count(counts, max_nodes),
-        jobs=jobs,
-    )
-    cells = prune(points, separation, default)
-    if max_nodes is not None and sum(cells.hidden) > max_nodes:
-        raise TooLargeError(
-            f"These parts need {sum(cells.hidden):,} hidden nodes, which is over the limit of "
-            f"{max_nodes:,}. Raise --max-nodes, or give fewer parts."
-        )
-    return cells
 
 
 def prune(points: np.ndarray, separation: Separation, default: int | None = None) -> Cells:
@@ -83,7 +52,7 @@ def _heights(
     points: np.ndarray, rows: np.ndarray, normals: np.ndarray, offsets: np.ndarray
 ) -> np.ndarray:
     """For each face, its largest u on the rows."""
-    step = max(1, _VALUES_A_BLOCK // max(normals.shape))
+    step = max(1, VALUES_A_BLOCK // max(normals.shape))
     tops = [
         (normals @ points[rows[start : start + step]].T).max(axis=1)
         for start in range(0, len(rows), step)
@@ -95,7 +64,7 @@ def _rows_shut_out(points: np.ndarray, normals: np.ndarray, offsets: np.ndarray)
     """For each face, one bit a row that says whether u >= 1."""
     if not len(normals):
         return np.zeros((0, 0), np.uint64)
-    step = 64 * max(1, _VALUES_A_BLOCK // max(normals.shape) // 64)
+    step = 64 * max(1, VALUES_A_BLOCK // max(normals.shape) // 64)
     blocks = (points[start : start + step] for start in range(0, len(points), step))
     return np.hstack([_pack(normals @ block.T + offsets[:, None] >= 1) for block in blocks])
 

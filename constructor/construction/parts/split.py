@@ -7,24 +7,26 @@ the other. Halves inherit their parent's planes. Two single rows always separate
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from constructor.construction.parts.halves import scatter, two_means
 from constructor.construction.parts.parts import Parts, whole_classes
 from constructor.errors import InputError, NotProvedError, TooLargeError
-from constructor.geometry.closest import closest_pair
 from constructor.geometry.planes import Overlap, Plane, separate_rows
 from constructor.options import SOLVERS, check_choice
 from constructor.support import progress
+from constructor.support.neighbours import closest_pair
 from constructor.support.parallel import checkpoint, run_tasks
+
+SizeCheck = Callable[[np.ndarray, int | None, int | None], None]
 
 ROOM = 1 / 64  # How far rounding may move u, of the 1/2 that lies between a face and a row.
 
-_TOLERANCE = 1e-3
-_NEARLY_AS_WIDE = 0.8
-_VALUES_A_TASK = 2**21
+_TOLERANCE = 1e-3  # A plane this near to the widest is as good for rounding, and comes sooner.
+_NEARLY_AS_WIDE = 0.8  # No split gives a wider gap than the closest two rows have.
+_VALUES_A_TASK = 2**21  # Enough work to pay for handing it to a thread.
 _VALUES_A_CALL = 2**13  # What one solve costs before it has looked at any row.
 
 
@@ -66,36 +68,16 @@ class _Demands:
     points: np.ndarray
     solver: str
     floor: float
-    dtype: np.dtype
     room: float
 
 
-def split_classes(
-    points: np.ndarray,
-    y: np.ndarray,
-    n_classes: int,
-    *,
-    solver: str = "auto",
-    floor: float | None = None,
-    max_nodes: int | None = None,
-    jobs: int | None = None,
-) -> Separation:
-    """Parts and planes from one part a class. Separable classes stay whole.
-
-    A ``floor`` under the gaps costs more parts, and buys wider margins.
-    """
-    return separate_parts(
-        points,
-        whole_classes(y, n_classes),
-        solver=solver,
-        floor=floor or 0.0,
-        admit=lambda counts: check_cell_count(counts, max_nodes),
-        jobs=jobs,
-    )
+def split_classes(points: np.ndarray, y: np.ndarray, n_classes: int, **solving: Any) -> Separation:
+    """`separate_parts` from one part a class. Separable classes stay whole."""
+    return separate_parts(points, whole_classes(y, n_classes), **solving)
 
 
-def check_cell_count(counts: np.ndarray, max_nodes: int | None) -> None:
-    """Refuse parts whose cells alone are more than ``max_nodes``."""
+def check_cell_count(counts: np.ndarray, max_nodes: int | None, default: int | None = None) -> None:
+    """Refuse parts whose cells alone are more than ``max_nodes``, whichever class goes without."""
     if max_nodes is not None and counts.sum() - counts.max() > max_nodes:
         raise TooLargeError(
             f"The classes fall into at least {int(counts.sum()):,} parts, so the network would "
@@ -108,25 +90,24 @@ def separate_parts(
     parts: Parts,
     *,
     solver: str = "auto",
-    dtype: DTypeLike | None = None,
     floor: float = 0.0,
     room: float = ROOM,
-    admit: Callable[[np.ndarray], None] | None = None,
+    default: int | None = None,
+    max_nodes: int | None = None,
+    check_size: SizeCheck = check_cell_count,
     jobs: int | None = None,
 ) -> Separation:
     """Separate ``parts``, after splitting those that come too close to another class's.
 
-    Too close is a gap under ``floor``, or so thin that rounding in ``dtype`` (by default that of
-    ``points``) could move u by more than ``room``. ``admit`` sees the number of parts of each
-    class before any planes are solved for them, and may raise.
+    Too close is a gap under ``floor``, or so thin that rounding in the type of ``points`` could
+    move u by more than ``room``. ``check_size`` sees the parts before their planes are solved.
     """
     check_choice("solver", solver, SOLVERS)
-    demands = _Demands(points, solver, floor, np.dtype(dtype or points.dtype), room)
+    demands = _Demands(points, solver, floor, room)
     names = parts.names or [None] * len(parts)
     roots = list(map(_Node, parts.rows, parts.owners.tolist(), names))
     counts = parts.counts
-    admit = admit or (lambda counts: None)
-    admit(counts)
+    check_size(counts, max_nodes, default)
     classes = [[root for root in roots if root.owner == k] for k in np.flatnonzero(counts)]
     pending = [
         pair for two in itertools.combinations(classes, 2) for pair in itertools.product(*two)
@@ -143,7 +124,7 @@ def separate_parts(
             if one.name and other.name:
                 _check_disjoint(demands, one, other, found)
         pending = [pair for two in failed for pair in _smaller_pairs(points, *two, counts)]
-        admit(counts)
+        check_size(counts, max_nodes, default)
     return _gather(roots, solved, parts.n_classes, points.shape[1])
 
 
@@ -156,11 +137,9 @@ def _solve_all(
     starts = np.unique((work.cumsum() - work) // _VALUES_A_TASK, return_index=True)[1]
     chunks = [rows[a:b] for a, b in itertools.pairwise([*starts, len(rows)])]
     outcomes: list[tuple[Plane | Overlap, bool]] = []
-    # In waves, since results come only when a whole call is done and progress should show.
-    for start in range(0, len(chunks), 16):
+    for chunk in run_tasks(_solve_chunk, demands, chunks, jobs):
+        outcomes += chunk
         progress.report("Solving planes", before + len(outcomes), before + len(pairs))
-        for chunk in run_tasks(_solve_chunk, demands, chunks[start : start + 16], jobs):
-            outcomes += chunk
     return outcomes
 
 
@@ -180,14 +159,14 @@ def _solve(
     found = separate_rows(points, first, second, demands.solver, floor, tolerance=_TOLERANCE)
     if isinstance(found, Overlap):
         return found, False
-    if single or found.rounding(demands.dtype) <= demands.room:
+    if single or found.rounding(points.dtype) <= demands.room:
         return found, True
-    return found, found.gap >= _NEARLY_AS_WIDE * closest_pair(points, first, second)[0]
+    return found, found.gap >= _NEARLY_AS_WIDE * closest_pair(points, (first, second))[0]
 
 
 def _check_disjoint(demands: _Demands, one: _Node, other: _Node, found: Plane | Overlap) -> None:
     """Refuse two of a user's parts whose hulls meet, or are apart only by the rows' rounding."""
-    dtype = demands.dtype
+    dtype = demands.points.dtype
     if isinstance(found, Overlap) and (demands.floor or demands.solver != "auto"):
         found = separate_rows(demands.points, one.rows, other.rows)  # It resolves thinner gaps.
     if isinstance(found, Overlap):
@@ -229,16 +208,14 @@ def _gather(
 ) -> Separation:
     """Number the parts depth first, so that the parts under any node are consecutive."""
     leaves: list[_Node] = []
-    stack = [(root, False) for root in reversed(roots)]
+    stack, seen = roots[::-1], []
     while stack:
-        node, finished = stack.pop()
-        if finished:
-            node.span = (node.span[0], len(leaves))
-            continue
-        node.span = (len(leaves), 0)
-        stack += [(node, True), *((half, False) for half in reversed(node.halves))]
-        if not node.halves:
-            leaves.append(node)
+        seen.append(node := stack.pop())
+        stack += node.halves[::-1]
+        node.span = (len(leaves), len(leaves) + 1)
+        leaves += [] if node.halves else [node]
+    for node in reversed(seen):
+        node.span = (node.span[0], (node.halves or [node])[-1].span[1])
     owners = np.array([leaf.owner for leaf in leaves])
     return Separation(
         Parts(tuple(leaf.rows for leaf in leaves), owners, n_classes),

@@ -32,8 +32,7 @@ def layers_figure(
     model: Model, X: np.ndarray, y: np.ndarray, classes: Sequence[object], notes: Sequence[str]
 ) -> Figure:
     """A linear view of the input and of both hidden layers, then each row's lead at the output."""
-    features = model.encoding.apply(X)
-    stages = [features if model.scaling is None else model.scaling.apply(features)]
+    stages = [model.points(X)]
     stages += [logits(replace(model, layers=model.layers[:depth]), X) for depth in (1, 2)]
     scores = logits(model, X)
     if not all(np.isfinite(values).all() for values in (*stages, scores)):

@@ -96,14 +96,14 @@ def region_map(network: Network, X: np.ndarray, y: np.ndarray) -> RegionMap:
 
 def regions_figure(network: Network, X: np.ndarray, y: np.ndarray, notes: Sequence[str]) -> Figure:
     """The parts in their hulls on the left, and the faces over the regions on the right."""
-    chart, classes = region_map(network, X, y), network.classes
+    drawn, classes = region_map(network, X, y), network.classes
     figure = new_figure(11, 5.2, [_caption(network), *notes])
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
-    draw_hulls(left, chart.hulls, palette(len(classes))[chart.hull_classes])
-    draw_regions(right, chart, len(classes))
-    draw_faces(right, chart)
+    draw_hulls(left, drawn.hulls, palette(len(classes))[drawn.hull_classes])
+    draw_regions(right, drawn, len(classes))
+    draw_faces(right, drawn)
     faces = {face for faces in network.faces_of_parts for face in faces}
-    left.set_title(f"{counted(len(chart.hulls), 'part')} in convex hulls")
+    left.set_title(f"{counted(len(drawn.hulls), 'part')} in convex hulls")
     right.set_title(f"{counted(len(faces), 'face')} and the decision regions")
     if not faces:
         left.set_title("The rows")
@@ -112,9 +112,9 @@ def regions_figure(network: Network, X: np.ndarray, y: np.ndarray, notes: Sequen
     for axes in (left, right):
         draw_dots(axes, X, y, len(classes), zorder=3)
         axes.set_xlabel(drawable(network.schema.columns[0].name, 50))
-        axes.set(xlim=(chart.low[0], chart.high[0]), ylim=(chart.low[1], chart.high[1]))
+        axes.set(xlim=(drawn.low[0], drawn.high[0]), ylim=(drawn.low[1], drawn.high[1]))
         axes.locator_params(axis="x", nbins=6)
-    add_legend(figure, classes, np.union1d(y, chart.regions))
+    add_legend(figure, classes, np.union1d(y, drawn.regions))
     return figure
 
 
@@ -125,19 +125,19 @@ def draw_hulls(axes: Axes, hulls: Sequence[np.ndarray], colours: np.ndarray) -> 
     axes.add_collection(PolyCollection(hulls, fc=fills, ec=colours, lw=width, zorder=4))
 
 
-def draw_regions(axes: Axes, chart: RegionMap, n_classes: int) -> None:
+def draw_regions(axes: Axes, drawn: RegionMap, n_classes: int) -> None:
     """The network's answer everywhere in the frame, in a tint of the class's colour."""
     tints = 1 - _TINT * (1 - palette(n_classes))
-    extent = (chart.low[0], chart.high[0], chart.low[1], chart.high[1])
-    axes.imshow(tints[chart.regions], origin="lower", extent=extent, aspect="auto")
+    extent = (drawn.low[0], drawn.high[0], drawn.low[1], drawn.high[1])
+    axes.imshow(tints[drawn.regions], origin="lower", extent=extent, aspect="auto")
 
 
-def draw_faces(axes: Axes, chart: RegionMap) -> None:
+def draw_faces(axes: Axes, drawn: RegionMap) -> None:
     """The cells' edges, dark where they decide. The more there are, the finer."""
-    width = float(np.clip(9 / np.sqrt(1 + len(chart.borders)), 0.4, 1.4))
-    faint = float(np.clip(2 / np.sqrt(1 + len(chart.edges)), 0.05, 0.3))
-    axes.add_collection(LineCollection(list(chart.edges), colors=INK, lw=width / 2, alpha=faint))
-    axes.add_collection(LineCollection(list(chart.borders), colors=INK, lw=width, zorder=4))
+    width = float(np.clip(9 / np.sqrt(1 + len(drawn.borders)), 0.4, 1.4))
+    faint = float(np.clip(2 / np.sqrt(1 + len(drawn.edges)), 0.05, 0.3))
+    axes.add_collection(LineCollection(list(drawn.edges), colors=INK, lw=width / 2, alpha=faint))
+    axes.add_collection(LineCollection(list(drawn.borders), colors=INK, lw=width, zorder=4))
 
 
 def _caption(network: Network) -> str:

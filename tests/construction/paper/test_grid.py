@@ -8,16 +8,31 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris, make_blobs, make_moons
 
+import constructor
 from constructor.construction.paper.algorithm1 import algorithm1
-from constructor.construction.paper.grid import grid, grid_cells
+from constructor.construction.paper.grid import grid
 from constructor.construction.parts import split
-from constructor.construction.parts.parts import grid_size, named_parts, whole_classes
-from constructor.construction.parts.prune import prune, pruned_cells
+from constructor.construction.parts.parts import (
+    check_grid_size,
+    grid_size,
+    named_parts,
+    whole_classes,
+)
+from constructor.construction.parts.prune import prune
 from constructor.construction.parts.split import separate_parts, split_classes
 from constructor.errors import InputError, NotProvedError, TooLargeError
 from constructor.geometry.planes import SOLVERS
 
 XOR = np.array([[0, 0], [1, 1], [0, 1], [1, 0]], np.float32), np.array([0, 0, 1, 1])
+
+
+def grid_cells(X, parts, default=None, **solving):
+    separation = separate_parts(X, parts, default=default, check_size=check_grid_size, **solving)
+    return grid(X, separation, default)
+
+
+def pruned_cells(X, parts, **solving):
+    return prune(X, separate_parts(X, parts, **solving))
 
 
 def assert_decides(cells, X, y):
@@ -75,7 +90,7 @@ def test_a_gap_too_thin_for_the_type_is_split_away():
     X, y = np.array([[0, 1], [2, 1], [1, 1 + 2.0**-20]]), np.array([0, 0, 1])
     parts = whole_classes(y, 2)
     assert separate_parts(X, parts).parts.counts.tolist() == [1, 1]
-    narrow = separate_parts(X, parts, dtype=np.float32)
+    narrow = separate_parts(X.astype(np.float32), parts)
     assert narrow.parts.counts.tolist() == [2, 1]
     assert np.abs(narrow.normals).max() < 2
 
@@ -127,7 +142,7 @@ def test_splitting_and_pruning_keep_to_the_limit():
     with pytest.raises(TooLargeError, match="max_nodes="):
         split_classes(X, y, 2, max_nodes=5)
     with pytest.raises(TooLargeError, match="max_nodes="):
-        pruned_cells(X, named_parts(y, 2, np.arange(20)), max_nodes=15)
+        constructor.build(X, y, parts=np.arange(20), max_nodes=15)
 
 
 def test_classes_may_use_the_same_names_for_their_parts():
