@@ -8,7 +8,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,15 +42,6 @@ def note(text: str) -> None:
 def print_json(result: dict[str, Any]) -> None:
     """Print one object of strict JSON, in which an infinite or undefined number is null."""
     print(json.dumps(_plain(result), allow_nan=False))
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print aligned columns: the first to the left, the others to the right."""
-    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for first, *rest in lines:
-        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
-        say("  ".join([first.ljust(widths[0]), *cells]).rstrip())
 
 
 def check_target(path: Path, *others: str | Path | None) -> None:

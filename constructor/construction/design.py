@@ -10,7 +10,7 @@ from constructor.construction.assembly.activations import Activation
 from constructor.construction.assembly.layers import assemble_layers
 from constructor.construction.cells import Cells
 from constructor.construction.parts.parts import Parts
-from constructor.construction.parts.split import Separation
+from constructor.construction.parts.split import Separation, SizeCheck
 from constructor.construction.problem import Problem
 from constructor.model.layers import Dense
 
@@ -38,12 +38,12 @@ class Steps:
     """A method in the paper's steps, at each of which a user's own parts or planes can come in.
 
     parts: splits the classes.
-    cells: solves the planes between parts and makes cells of them, within a limit on nodes.
+    check_size: refuses parts, by their counts, whose network is bound to be too large.
     from_planes: the ways to make cells of planes that are solved already, the smallest first.
     """
 
     parts: Callable[[Problem], Parts]
-    cells: Callable[..., Cells]
+    check_size: SizeCheck
     from_planes: tuple[Callable[[np.ndarray, Separation, int | None], Cells], ...]
 
 

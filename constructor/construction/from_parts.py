@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from constructor.construction.design import WIDENED, WIDENING, Design, Steps
 from constructor.construction.parts.parts import Parts, check_grid_size, named_parts
 from constructor.construction.parts.split import ROOM, separate_parts
 from constructor.construction.problem import Problem
+from constructor.errors import TooLargeError
 from constructor.proof.margin import CLEARANCE
 
 
@@ -24,7 +24,17 @@ def find_parts(problem: Problem, steps: Steps) -> Parts:
 
 def cells_of_parts(problem: Problem, steps: Steps, parts: Parts, widening: int = 1) -> Cells:
     """A cell round each part. ``widening`` cuts the share of a gap that rounding may take."""
-    return steps.cells(problem.points, parts, room=ROOM / widening, **problem.solving)
+    points, limit = problem.points, problem.options.node_limit
+    separation = separate_parts(
+        points, parts, room=ROOM / widening, check_size=steps.check_size, **problem.solving
+    )
+    cells = steps.from_planes[0](points, separation, problem.default)
+    if sum(cells.hidden) > limit:
+        raise TooLargeError(
+            f"These parts need {sum(cells.hidden):,} hidden nodes, which is over the limit of "
+            f"{limit:,}. Raise --max-nodes, or give fewer parts."
+        )
+    return cells
 
 
 def designs_from_parts(problem: Problem, steps: Steps) -> Iterator[Design]:
@@ -45,18 +55,12 @@ def _designs_with_margin(
     problem: Problem, steps: Steps, parts: Parts, margin: float
 ) -> Iterator[Design]:
     """Split the parts until every gap holds the margin twice, or is between two single rows."""
-    options, points, default = problem.options, problem.points, problem.default
-    separate = partial(
-        separate_parts,
-        points,
-        solver=options.solver,
-        admit=lambda counts: check_grid_size(counts, options.node_limit, default),
-        jobs=options.jobs,
-    )
+    points, default = problem.points, problem.default
+    solving = {"check_size": check_grid_size, **problem.solving}
     if parts.names is not None:
         # Without a floor first: hulls that meet are an error, but hulls that are close are not.
-        parts = separate(parts).parts
-    separation = separate(parts, floor=CLEARANCE * margin)
+        parts = separate_parts(points, parts, **solving).parts
+    separation = separate_parts(points, parts, floor=CLEARANCE * margin, **solving)
     # Sharing may give a part a narrow face that was meant for two excused rows; the grid cannot.
     for from_planes in steps.from_planes:
         cells = from_planes(points, separation, default)

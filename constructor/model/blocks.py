@@ -9,7 +9,6 @@ from constructor.support import parallel, progress
 
 _BLOCK_VALUES = 2**15
 _TASK_VALUES = 2**21
-_TASKS_A_REPORT = 64
 
 
 def is_sparse(weight: np.ndarray) -> bool:
@@ -65,8 +64,8 @@ def map_blocks(
     done: list[np.ndarray] = []
     # The proof stays on this machine, even where a cluster made the network.
     with joblib.parallel_config(backend="threading"):
-        for first in range(0, len(tasks), _TASKS_A_REPORT):
-            progress.report(stage, tasks[first].start, rows)
-            done += parallel.run_tasks(run, None, tasks[first : first + _TASKS_A_REPORT], jobs)
+        for task, found in zip(tasks, parallel.run_tasks(run, None, tasks, jobs), strict=True):
+            progress.report(stage, task.start, rows)
+            done.append(found)
     progress.report(stage, rows, rows)
     return np.concatenate(done)

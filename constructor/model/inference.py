@@ -16,8 +16,7 @@ def logits(model: Model, X: np.ndarray, jobs: int | None = None) -> np.ndarray:
     weights = [compress(layer.weight) for layer in model.layers]
 
     def run(block: slice) -> np.ndarray:
-        features = model.encoding.apply(X[block])
-        values = (features if model.scaling is None else model.scaling.apply(features)).T
+        values = model.points(X[block]).T
         for layer, weight in zip(model.layers, weights, strict=True):
             values = activate(layer.activation, weight @ values + layer.bias[:, None])
         return values.T

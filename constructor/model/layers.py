@@ -59,6 +59,11 @@ class Model:
             for layer in self.layers
         )
 
+    def points(self, X: np.ndarray) -> np.ndarray:
+        """The rows ``X`` as the first layer gets them."""
+        features = self.encoding.apply(X)
+        return features if self.scaling is None else self.scaling.apply(features)
+
 
 def two_logits(layer: Dense) -> Dense:
     """A layer with one logit z as the pair (0, z), so that z > 0 means the second class."""

@@ -1,6 +1,6 @@
 """The small phrases that messages about data share."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from decimal import ROUND_FLOOR, Context
 
 
@@ -21,6 +21,13 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 def counted(count: int, noun: str, plural: str = "") -> str:
     """``1 row``, ``2,000 rows``."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def aligned(lines: Sequence[Sequence[str]]) -> str:
+    """A table in columns: the first to the left, the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    cells = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in lines)
+    return "\n".join("  ".join(line).rstrip() for line in cells)
 
 
 def rounded_down(bound: float) -> str:

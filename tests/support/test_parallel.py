@@ -61,7 +61,7 @@ def test_a_failure_ends_the_other_tasks():
 
 @pytest.mark.parametrize("rows", [wide_rows, intricate_rows])
 def test_the_network_does_not_depend_on_the_jobs(rows, monkeypatch):
-    monkeypatch.setattr("constructor.construction.compact.search._HEAVY_BOX", 0)
+    monkeypatch.setattr("constructor.construction.compact.constants.THREADED_BOX_SIZE", 0)
     X, y = rows()
     one, two = (constructor.build(X, y, scale="none", jobs=jobs).to_onnx() for jobs in (1, 2))
     assert one == two

@@ -10,8 +10,8 @@ from constructor.construction.compact.attempts import compact_cells
 from constructor.construction.design import WIDENED, WIDENING, Design, Method, Steps
 from constructor.construction.paper.grid import grid
 from constructor.construction.parts.parts import Parts
-from constructor.construction.parts.prune import prune, pruned_cells
-from constructor.construction.parts.split import split_classes
+from constructor.construction.parts.prune import prune
+from constructor.construction.parts.split import check_cell_count, split_classes
 from constructor.construction.problem import Problem
 from constructor.proof.margin import row_radii
 
@@ -50,5 +50,5 @@ def _parts(problem: Problem) -> Parts:
 
 
 METHOD = Method(
-    lambda problem, _: compact_designs(problem), Steps(_parts, pruned_cells, (prune, grid))
+    lambda problem, _: compact_designs(problem), Steps(_parts, check_cell_count, (prune, grid))
 )
