@@ -15,40 +15,23 @@ from constructor import _moved
 from constructor.errors import ConstructorError, InputError, NotProvedError, TooLargeError
 
 if TYPE_CHECKING:
-    from constructor.api.bounds import bound
-    from constructor.api.building import build
-    from constructor.api.network import Network, load
-    from constructor.api.projection import ClassMeanProjection
-    from constructor.api.separability import separable
-    from constructor.api.steps import assemble, decompose, separate
-    from constructor.estimator import ConstructedClassifier
-    from constructor.proof.certificate import Certificate
-    from constructor.proof.verification import verify
-    from constructor.report.plotting import plot
-    from constructor.training.comparison import compare
+    from constructor.api.bounds import bound as bound
+    from constructor.api.building import build as build
+    from constructor.api.network import Network as Network
+    from constructor.api.network import load as load
+    from constructor.api.projection import ClassMeanProjection as ClassMeanProjection
+    from constructor.api.separability import separable as separable
+    from constructor.api.steps import assemble as assemble
+    from constructor.api.steps import decompose as decompose
+    from constructor.api.steps import separate as separate
+    from constructor.estimator import ConstructedClassifier as ConstructedClassifier
+    from constructor.proof.certificate import Certificate as Certificate
+    from constructor.proof.verification import verify as verify
+    from constructor.report.plotting import plot as plot
+    from constructor.training.comparison import compare as compare
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Certificate",
-    "ClassMeanProjection",
-    "ConstructedClassifier",
-    "ConstructorError",
-    "InputError",
-    "Network",
-    "NotProvedError",
-    "TooLargeError",
-    "assemble",
-    "bound",
-    "build",
-    "compare",
-    "decompose",
-    "load",
-    "plot",
-    "separable",
-    "separate",
-    "verify",
-]
 
 _MODULES = {
     "Certificate": "proof.certificate",
@@ -66,6 +49,8 @@ _MODULES = {
     "separate": "api.steps",
     "verify": "proof.verification",
 }
+__all__ = ["ConstructorError", "InputError", "NotProvedError", "TooLargeError"]
+__all__ += sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
