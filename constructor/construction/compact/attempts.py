@@ -7,8 +7,6 @@ import numpy as np
 from constructor.construction.cells import Cells
 from constructor.construction.compact import constants
 from constructor.construction.compact.search import Search, find_cells, too_large
-from constructor.construction.parts.prune import prune
-from constructor.construction.parts.split import split_classes
 from constructor.errors import NotProvedError, TooLargeError
 from constructor.geometry.planes import Plane, separate_rows
 from constructor.support.parallel import one_blas_thread
@@ -85,18 +83,10 @@ def _smallest(search: Search, jobs: int | None) -> Cells:
         if sum(best.hidden) <= max(2 * (search.n_classes - 1), 3):
             break
         try:
-            other = _attempt(replace(search, budget=sum(best.hidden) * 2), attempt, jobs)
+            rounds, seed = 0 if attempt % 2 else search.rounds, (*search.seed, attempt)
+            limit = 2 * sum(best.hidden)
+            other = find_cells(replace(search, budget=limit, seed=seed, rounds=rounds), jobs)
         except NotProvedError:
             continue
         best = min(best, other, key=lambda cells: sum(cells.hidden))
     return best
-
-
-def _attempt(search: Search, number: int, jobs: int | None) -> Cells:
-    """Another way to the cells: from disjoint hulls, with no rounds, or from another seed."""
-    points, y = search.points, search.y
-    if number == 2 and search.radii is None and len(np.unique(y)) == search.n_classes:
-        parts = split_classes(points, y, search.n_classes, solver=search.solver, jobs=1)
-        return prune(points, parts, default=search.default)
-    rounds = 0 if number % 2 else search.rounds
-    return find_cells(replace(search, seed=(*search.seed, number), rounds=rounds), jobs)

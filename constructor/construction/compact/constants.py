@@ -38,7 +38,6 @@ CLEARANCE = 0.05  # The score that a changed face gives each row: small, so the 
 # Single faces.
 LOSS_WEIGHT = 10.0  # Losing 1% of the rows inside is as bad as keeping 10% of those outside.
 EASY_ROWS = 0.5  # For each unknown, the rows outside that one more face can nearly always cut off.
-FINISHING_BONUS = 0.5  # For shutting out the last row, which saves a further face.
 WORTHWHILE = 0.1  # The least merit for which a face is worth a node.
 
 # Faces of earlier cells.

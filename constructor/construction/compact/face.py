@@ -43,7 +43,7 @@ def place(space: Space, inside: np.ndarray, outside: np.ndarray, plane: np.ndarr
     left = np.searchsorted(ranked, levels, "right")
     kept = np.arange(first + 1, last + 1)
     easy = constants.EASY_ROWS * (space.width + 1)
-    gain = np.log((len(outside) + easy) / (left + easy)) + constants.FINISHING_BONUS * (left == 0)
+    gain = np.log((len(outside) + easy) / (left + easy))
     loss = np.log(len(inside) / kept)
     merit = gain - constants.LOSS_WEIGHT * loss
     if merit.max() <= constants.WORTHWHILE:

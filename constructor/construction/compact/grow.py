@@ -127,8 +127,8 @@ def _refine(
     for face in range(len(planes)):
         if not kept_faces[face]:
             continue
-        shut_once = shut_by == 1
-        required = outside[shut_once & shuts[face]]
+        alone = shuts[face] & (shut_by == 1)
+        required = outside[alone]
         now_loses, now_shuts = np.zeros(len(inside), bool), np.zeros(len(outside), bool)
         if len(required) == 0:
             kept_faces[face] = False
@@ -136,14 +136,14 @@ def _refine(
             continue
         else:
             free = lost_by == loses[face]
-            later = outside[shut_once & shuts[face + 1 :].any(axis=0)]
+            later = outside[(shut_by == 1) & shuts[face + 1 :].any(axis=0)]
             plane = _turn(space, inside[free], required, later, planes[face])
             if plane is None:
                 continue
             now_loses = space.reach(inside, plane, 1) > 0
             now_shuts = space.reach(outside, plane, -1) > 0
             worse = np.count_nonzero(now_loses & free) > np.count_nonzero(loses[face] & free)
-            if worse or (shut_once & shuts[face] & ~now_shuts).any():
+            if worse or (alone & ~now_shuts).any():
                 continue
             planes[face] = plane
         lost_by += now_loses.astype(int) - loses[face]
@@ -163,9 +163,6 @@ def _turn(
             solved = separate_rows(space.points, inside, wanted, tolerance=0.2)
             if (exact := centred(space, inside, wanted, solved)) is not None:
                 return exact
-    if len(later):
-        wanted = np.concatenate([np.tile(required, 4), later])
-        plane = space.fit(inside, wanted, plane, Softness(space.ridge), 3)
     plane = space.fit(inside, required, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 6)
     inner, lowest = space.reach(inside, plane, 1), space.reach(required, plane, -1).min()
     if not inner.min() < lowest:

@@ -32,33 +32,15 @@ class Search:
     rounds: int = constants.ROUNDS
 
 
-@dataclass(frozen=True, eq=False)
-class _BoxCells:
-    """The cells of one box, without its walls. ``rest`` is the class of the rows left over."""
-
-    normals: np.ndarray
-    offsets: np.ndarray
-    bounds: list[np.ndarray]
-    owners: np.ndarray
-    votes: np.ndarray
-    rest: int | None
-
-
 def find_cells(search: Search, jobs: int | None) -> Cells:
     """Cells for all rows, or `TooLargeError` as soon as the budget is known to be too small."""
     rng = np.random.default_rng(search.seed)
     walls, regions = divide(search.points, search.y, search.radii, rng)
-    default = search.default
     if len(regions) == 1:
-        pieces = [_solve_region(search, (regions[0], 1), jobs)]
-        default = pieces[0].rest if default is None else default
-    else:
-        # In a shuffled order, the first boxes are a fair sample of them all.
-        regions = [regions[place] for place in rng.permutation(len(regions))]
-        pieces = _solve_regions(search, regions, len(walls), jobs)
-    if default is None:
-        default = int(np.bincount(search.y).argmax())
-    return _join(walls, regions, pieces, default)
+        return _solve_region(search, (regions[0], 1), jobs)
+    # In a shuffled order, the first boxes are a fair sample of them all.
+    regions = [regions[place] for place in rng.permutation(len(regions))]
+    return _join(walls, regions, _solve_regions(search, regions, len(walls), jobs))
 
 
 def too_large(state: str, budget: float) -> TooLargeError:
@@ -72,14 +54,14 @@ def too_large(state: str, budget: float) -> TooLargeError:
 
 def _solve_regions(
     search: Search, regions: list[Region], walls: int, jobs: int | None
-) -> list[_BoxCells]:
+) -> list[Cells]:
     pieces, sizes = [], []
     tasks = [(region, len(regions)) for region in regions]
     report("Growing cells, box by box", 0, len(regions))
     light = search.points.size < constants.THREADED_BOX_SIZE * len(regions)
     for piece in Workers(search, jobs, light).run(_solve_region, tasks):
         pieces.append(piece)
-        sizes.append(len(piece.offsets) + len(piece.bounds))
+        sizes.append(sum(piece.hidden))
         report("Growing cells, box by box", len(pieces), len(regions))
         if walls + _least_total(np.array(sizes), len(regions)) > search.budget:
             estimate = walls + np.mean(sizes) * len(regions)
@@ -95,7 +77,7 @@ def _least_total(sizes: np.ndarray, regions: int) -> float:
     return float(sizes.sum() + max(sizes.mean() - error, 0) * (regions - len(sizes)))
 
 
-def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1) -> _BoxCells:
+def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1) -> Cells:
     region, regions = task
     rows = np.concatenate([region.rows, region.neighbours])
     points, y = search.points if regions == 1 else search.points[rows], search.y[rows]
@@ -124,8 +106,10 @@ def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1
         else:
             votes = ordered_votes(found.owners, touched, len(y), search.n_classes)
         if not rounds or votes.sum(axis=0).max() <= constants.MOST_VOTES / np.sqrt(regions):
+            choices = (search.default, found.rest, int(np.bincount(search.y).argmax()))
+            default = next(choice for choice in choices if choice is not None)
             normals, offsets = space.restore(found.planes)
-            return _BoxCells(normals, offsets, found.bounds, found.owners, votes, found.rest)
+            return Cells(normals, offsets, tuple(found.bounds), found.owners, votes, default)
         # Rounds make the list short, but its votes large.
         rounds //= 3
 
@@ -139,7 +123,7 @@ def _with_last_cell(found: Cover, touched: list[np.ndarray]) -> tuple[Cover, lis
     return replace(found, bounds=bounds, owners=owners, rest=None), [*touched, earlier]
 
 
-def _join(walls: np.ndarray, regions: list[Region], pieces: list[_BoxCells], default: int) -> Cells:
+def _join(walls: np.ndarray, regions: list[Region], pieces: list[Cells]) -> Cells:
     """All boxes' cells in one list, each bounded by the walls of its box too."""
     bounds, first = [], len(walls)
     for region, piece in zip(regions, pieces, strict=True):
@@ -152,5 +136,5 @@ def _join(walls: np.ndarray, regions: list[Region], pieces: list[_BoxCells], def
         tuple(bounds),
         np.concatenate([piece.owners for piece in pieces]),
         np.vstack([piece.votes for piece in pieces]),
-        default,
+        pieces[0].default,
     )
