@@ -30,9 +30,9 @@ SHARPENING_STAGES = 3  # Each lowers the ridge, so that fewer rows stay on the w
 LEAST_HELD = 0.3  # A sketch that holds a smaller share of its rows has missed their shape.
 
 # Sketches that are made exact by least changes.
-LEAST_CHANGE_WIDTHS = range(256, 4097)  # Fewer give no room, and more are too dear to whiten.
-ADDED_VARIANCE = 0.02  # About what the change may add to the scores of unseen rows.
-FEATURES_PER_CAPPED_ROW = 32  # A cap round more rows would take in many unseen ones too.
+MOST_WHITENED = 4096  # More features are too dear to whiten.
+ADDED_VARIANCE = 0.025  # About what the change may add to the scores of unseen rows.
+FEATURES_PER_CAPPED_ROW = 24  # A cap round more rows would take in many unseen ones too.
 CLEARANCE = 0.05  # The score that a changed face gives each row: small, so the change is too.
 
 # Single faces.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.construction.compact.grow import grow_cell
-from constructor.construction.compact.sketch import Sketch, mean_row, sketch_cell
+from constructor.construction.compact.sketch import mean_row, sketch_cell
 from constructor.construction.compact.space import Space
 from constructor.support.parallel import Workers
 from constructor.support.progress import report
@@ -107,7 +107,7 @@ def _first_sketches(
     exempt: np.ndarray,
     order: list[int],
     rng: np.random.Generator,
-) -> dict[int, Sketch]:
+) -> dict[int, np.ndarray]:
     """Sketch the first round side by side, as if each cell were to hold its whole class."""
     tasks, to_come = {}, np.ones(len(y), bool)
     for owner in order:
@@ -123,5 +123,5 @@ def _first_sketches(
     return sketches
 
 
-def _sketch(space: Space, task: tuple[np.ndarray, np.ndarray, int]) -> Sketch:
+def _sketch(space: Space, task: tuple[np.ndarray, np.ndarray, int]) -> np.ndarray:
     return sketch_cell(space, *task)

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from constructor.construction.compact import constants
 from constructor.construction.compact.face import centred, next_face
-from constructor.construction.compact.sketch import Sketch, sketch_cell
+from constructor.construction.compact.sketch import sketch_cell
 from constructor.construction.compact.sketch_faces import faces_from_sketch
 from constructor.construction.compact.space import Space
 from constructor.geometry.planes import separate_rows
@@ -30,7 +30,7 @@ def grow_cell(
     outside: np.ndarray,
     in_use: list[np.ndarray],
     seed: int,
-    sketch: Sketch | None = None,
+    sketch: np.ndarray | None = None,
 ) -> Growth:
     """A cell that holds at least one row of ``inside``, and shuts out all of ``outside``."""
     space = workers.shared
@@ -51,7 +51,7 @@ def _grow(
     outside: np.ndarray,
     in_use: list[np.ndarray],
     seed: int,
-    sketch: Sketch | None = None,
+    sketch: np.ndarray | None = None,
 ) -> Growth:
     """Enclose the rows ``aim``, then turn the faces to take in more of ``inside``."""
     space = workers.shared
@@ -60,7 +60,8 @@ def _grow(
     held, left = aim, outside
     if sketch is None:
         reused, held, left = _reuse(space, aim, outside, in_use)
-        if len(held) > space.reduced.shape[1] and len(left) > 4:
+        enough = len(held) > space.width and len(left) > 4
+        if len(left) and (enough or space.axes is not None):
             sketch = sketch_cell(space, held, left, seed)
     if sketch is not None:
         faces = faces_from_sketch(workers, held, left, sketch)

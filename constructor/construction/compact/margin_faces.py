@@ -1,4 +1,4 @@
-"""Faces for a wide margin in many dimensions, which give up none of the cell's own rows.
+"""Faces in many dimensions, for a margin or few rows, which give up none of the cell's own rows.
 
 There a single row nearly always lies far from the hull of another class, so the rows outside
 can be split into groups that each get a plane with room for the margin.
@@ -13,8 +13,9 @@ from constructor.geometry.planes import separate_rows
 from constructor.support.parallel import checkpoint
 
 
-def margin_faces(space: Space, inside: np.ndarray, outside: np.ndarray) -> list[np.ndarray]:
-    """Planes that hold all of ``inside``, and shut out each row of ``outside`` that allows it."""
+def margin_faces(space: Space, sides: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
+    """Planes that hold all rows inside, and shut out each row outside that allows it."""
+    inside, outside = sides
     rng = np.random.default_rng(0)
     floor = float(np.median(space.radii[inside]) + np.median(space.radii[outside]))
     planes: list[np.ndarray] = []

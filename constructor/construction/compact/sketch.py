@@ -6,7 +6,6 @@ import numpy as np
 
 from constructor.construction.compact import constants
 from constructor.construction.compact.space import Space, score_table
-from constructor.geometry.least_change import Whitening, fit_whitening
 from constructor.geometry.soft import Softness, between, newton_plane, scores
 from constructor.support.parallel import checkpoint
 
@@ -44,33 +43,7 @@ class _SoftCell:
         return float(_cost(1 + self.inner.max(axis=0)).sum() + _cost(1 - self.outer.max(0)).sum())
 
 
-@dataclass(frozen=True, eq=False)
-class Sketch:
-    """Soft planes on a space's reduced rows, and a whitening if least changes are to follow."""
-
-    planes: np.ndarray
-    whitening: Whitening | None
-
-
-def sketch_cell(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> Sketch:
-    """A sketch of a cell round ``inside``."""
-    planes = _soft_planes(space, inside, outside, seed)
-    # A least change clears rows by little, and needs many features and many more rows.
-    if (
-        space.has_margin
-        or space.width not in constants.LEAST_CHANGE_WIDTHS
-        or len(inside) < 2 * space.width
-    ):
-        return Sketch(planes, None)
-    best = score_table(space.reduced, outside, planes).max(axis=0)
-    if np.count_nonzero(best < 0) > len(inside) / 2:
-        return Sketch(planes, None)  # It is wrong so often that there is nothing to preserve.
-    near = np.concatenate([inside, outside[best < 1]])
-    sample = near[:: max(len(near) // (4 * space.width), 1)]
-    return Sketch(planes, fit_whitening(space.points[sample]))
-
-
-def _soft_planes(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> np.ndarray:
+def sketch_cell(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int) -> np.ndarray:
     """Soft planes on the reduced rows, with ``inside`` under all and ``outside`` over one.
 
     The plane with the most loss is split in two, and all are solved again in turn, for as long
@@ -85,6 +58,8 @@ def _soft_planes(space: Space, inside: np.ndarray, outside: np.ndarray, seed: in
     start = between(mean_row(points, inside), mean_row(points, outside)) / 2
     convex = softness._replace(inside_scale=1e9, outside_scale=1e9)
     planes = newton_plane(points, inside, outside, start, convex, 6)[None]
+    if len(inside) + len(outside) <= space.width:
+        return planes  # One plane fits any labels of so few rows, so they cannot ask for more.
     while True:
         checkpoint()
         # Far rows are left out for two splits at a time, which saves most of the work.
@@ -104,7 +79,7 @@ def _soft_planes(space: Space, inside: np.ndarray, outside: np.ndarray, seed: in
 def sharpen(
     space: Space, inside: np.ndarray, outside: np.ndarray, planes: np.ndarray
 ) -> np.ndarray:
-    """Turn a sketch into planes on all features that leave few rows outside on the wrong side."""
+    """Turn a sketch into planes that leave few rows outside on the wrong side."""
     cell = _soft_cell(space.reduced, inside, outside, planes.copy())
     for stage in range(1, constants.SHARPENING_STAGES + 1):
         ridge = constants.SKETCH_RIDGE * space.ridge * 0.3**stage

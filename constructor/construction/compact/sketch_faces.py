@@ -7,10 +7,9 @@ import numpy as np
 from constructor.construction.compact import constants
 from constructor.construction.compact.face import place
 from constructor.construction.compact.margin_faces import margin_faces, needed
-from constructor.construction.compact.sketch import Sketch, sharpen, spread_along
+from constructor.construction.compact.sketch import sharpen, spread_along
 from constructor.construction.compact.space import Space, score_table
-from constructor.geometry.least_change import Whitening, least_change_plane
-from constructor.geometry.soft import Softness
+from constructor.geometry.least_change import least_change_plane
 from constructor.support.parallel import Workers
 
 
@@ -28,36 +27,24 @@ class _Task:
     inside: np.ndarray
     outside: np.ndarray
     plane: np.ndarray
-    whitening: Whitening | None = None
     inner_clearance: float = constants.CLEARANCE
 
 
 def faces_from_sketch(
-    workers: Workers[Space], inside: np.ndarray, outside: np.ndarray, sketch: Sketch
+    workers: Workers[Space], inside: np.ndarray, outside: np.ndarray, sketch: np.ndarray
 ) -> PartialCell:
     """PartialCell that follow ``sketch``, or none if it is of no use."""
     space = workers.shared
     if space.axes is None:
-        faces = _at_best_offsets(
-            space, inside, outside, sharpen(space, inside, outside, sketch.planes)
-        )
-    elif space.has_margin:
-        assigned = score_table(space.reduced, outside, sketch.planes).argmax(axis=0)
+        faces = _at_best_offsets(space, inside, outside, sharpen(space, inside, outside, sketch))
+    elif space.whitening is None:
+        assigned = score_table(space.reduced, outside, sketch).argmax(axis=0)
         groups = [(inside, outside[assigned == face]) for face in np.unique(assigned)]
-        planes = [plane for some in workers.run(_margin_faces, groups) for plane in some]
+        planes = [plane for some in workers.run(margin_faces, groups) for plane in some]
         faces = _at_given_offsets(space, inside, outside, needed(space, outside, planes))
     else:
-        inner = score_table(space.reduced, inside, sketch.planes)
-        outer = score_table(space.reduced, outside, sketch.planes)
-        lifted = np.column_stack([sketch.planes[:, :-1] @ space.axes.T, sketch.planes[:, -1]])
-        if sketch.whitening is None:
-            tasks = _near_rows(inside, inner, outside, outer, lifted, None)
-            faces = _at_best_offsets(
-                space, inside, outside, np.array(list(workers.run(_on_all_features, tasks)))
-            )
-        else:
-            tasks = _least_changes(space, inside, inner, outside, outer, lifted, sketch.whitening)
-            faces = _at_given_offsets(space, inside, outside, list(workers.run(_change, tasks)))
+        tasks = _least_changes(space, inside, outside, sketch)
+        faces = _at_given_offsets(space, inside, outside, list(workers.run(_change, tasks)))
     useful = faces.planes and len(faces.held) and len(faces.left) < len(outside)
     return faces if useful else PartialCell([], inside, outside)
 
@@ -94,33 +81,8 @@ def _at_given_offsets(
     )
 
 
-def _near_rows(
-    inside: np.ndarray,
-    inner: np.ndarray,
-    outside: np.ndarray,
-    outer: np.ndarray,
-    planes: np.ndarray,
-    whitening: Whitening | None,
-) -> list[_Task]:
-    """For each plane that is the highest on a row outside, the near rows on both sides."""
-    assigned, best = outer.argmax(axis=0), outer.max(axis=0)
-    tasks = []
-    for face in np.unique(assigned):
-        own = assigned == face
-        near_inside = inner[face] >= min(-1 - constants.FAR, inner[face].max())
-        near_outside = own & (best <= max(1 + constants.FAR, best[own].min()))
-        tasks.append(_Task(inside[near_inside], outside[near_outside], planes[face], whitening))
-    return tasks
-
-
 def _least_changes(
-    space: Space,
-    inside: np.ndarray,
-    inner: np.ndarray,
-    outside: np.ndarray,
-    outer: np.ndarray,
-    planes: np.ndarray,
-    whitening: Whitening,
+    space: Space, inside: np.ndarray, outside: np.ndarray, sketch: np.ndarray
 ) -> list[_Task]:
     """Make the sketch exact in a way that leaves its answer on unseen rows almost as it is.
 
@@ -128,9 +90,10 @@ def _least_changes(
     too much: those inside are left to a later cell, and those outside are cut off by caps, planes
     that pass just under a few rows and well over all rows inside.
     """
+    inner, outer = (score_table(space.reduced, rows, sketch) for rows in (inside, outside))
     assigned, best = outer.argmax(axis=0), outer.max(axis=0)
     kept, shallow = np.ones(len(inside), bool), np.ones(len(outside), bool)
-    for face in range(len(planes)):
+    for face in range(len(sketch)):
         own = assigned == face
         depths = np.concatenate([inner[face], -best[own]])
         depths = np.sort(depths[depths > 0])
@@ -140,13 +103,17 @@ def _least_changes(
         shallow &= ~own | (-best < limit)
     if np.count_nonzero(kept) < constants.LEAST_HELD * len(inside) or not shallow.any():
         return []
-    held = inside[kept]
-    tasks = _near_rows(held, inner[:, kept], outside[shallow], outer[:, shallow], planes, whitening)
+    held, inner, far, tasks = inside[kept], inner[:, kept], 1 + constants.FAR, []
+    for face in np.unique(assigned[shallow]):
+        own = shallow & (assigned == face)
+        near_inside = held[inner[face] >= min(-far, inner[face].max())]
+        near_outside = outside[own & (best <= max(far, best[own].min()))]
+        tasks.append(_Task(near_inside, near_outside, space.lift(sketch[face])))
     level = np.append(np.zeros(space.width), -1.0)
     groups = _groups(
         space.reduced, outside[~shallow], space.width // constants.FEATURES_PER_CAPPED_ROW
     )
-    return tasks + [_Task(held, group, level, whitening, 0.5) for group in groups]
+    return tasks + [_Task(held, group, level, 0.5) for group in groups]
 
 
 def _groups(points: np.ndarray, rows: np.ndarray, most: int) -> list[np.ndarray]:
@@ -159,21 +126,11 @@ def _groups(points: np.ndarray, rows: np.ndarray, most: int) -> list[np.ndarray]
     return _groups(points, ranked[:cut], most) + _groups(points, ranked[cut:], most)
 
 
-def _on_all_features(space: Space, task: _Task) -> np.ndarray:
-    """A plane sketched in the leading axes, solved again on all features."""
-    softness = Softness(space.ridge / 10, 2.7, 1.0, 2.0)
-    return space.fit(task.inside, task.outside, task.plane, softness, 1)
-
-
-def _margin_faces(space: Space, sides: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
-    return margin_faces(space, *sides)
-
-
 def _change(space: Space, task: _Task) -> np.ndarray:
-    assert task.whitening is not None
+    assert space.whitening is not None
     sizes = len(task.inside), len(task.outside)
     rows = np.concatenate([task.inside, task.outside])
     clearance = np.repeat([task.inner_clearance, constants.CLEARANCE], sizes)
     return least_change_plane(
-        space.points, rows, np.repeat([-1, 1], sizes), clearance, task.plane, task.whitening
+        space.points, rows, np.repeat([-1, 1], sizes), clearance, task.plane, space.whitening
     )

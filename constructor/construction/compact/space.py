@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.construction.compact import constants
+from constructor.geometry.least_change import Whitening, fit_whitening
 from constructor.geometry.soft import Softness, newton_plane, scores
-from constructor.geometry.soft_dual import dual_plane
 from constructor.support.subspace import leading_axes
 
 
@@ -16,6 +16,7 @@ class Space:
 
     A face has to clear each row by ``radii``: the row's margin, plus ``slack``
     for rounding. ``reduced`` is ``points @ axes`` for wide rows, and else ``points`` itself.
+    Wide rows have a ``whitening`` if their sketches are to be made exact by least changes.
     """
 
     points: np.ndarray
@@ -25,6 +26,7 @@ class Space:
     unit: float
     reduced: np.ndarray
     axes: np.ndarray | None
+    whitening: Whitening | None
     has_margin: bool
 
     @property
@@ -49,11 +51,19 @@ class Space:
         softness: Softness,
         steps: int,
     ) -> np.ndarray:
-        """A soft plane between two sets of rows, by the solver that suits the width."""
+        """A soft plane between two sets of rows, solved on the reduced rows."""
         softness = softness._replace(steepest=self.steepest(inside))
+        if self.axes is not None:
+            normal = start[:-1] @ self.axes
+            lost = self.points[inside[0]] @ (start[:-1] - self.axes @ normal)
+            start = np.append(normal, start[-1] + lost)
+        return self.lift(newton_plane(self.reduced, inside, outside, start, softness, steps))
+
+    def lift(self, planes: np.ndarray) -> np.ndarray:
+        """One or more planes on the reduced rows, as planes on all features."""
         if self.axes is None:
-            return newton_plane(self.points, inside, outside, start, softness, steps)
-        return dual_plane(self.points, inside, outside, start, softness)
+            return planes
+        return np.concatenate([planes[..., :-1] @ self.axes.T, planes[..., -1:]], axis=-1)
 
     def reach(self, rows: np.ndarray, plane: np.ndarray, side: int) -> np.ndarray:
         """The highest (``side`` 1) or lowest (-1) score in the ball round each of ``rows``."""
@@ -118,6 +128,9 @@ def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Gene
     radii = slack + scaled_margins
     axes = leading_axes(points, constants.LEADING_AXES, rng) if width > constants.WIDE else None
     reduced = points if axes is None else points @ axes
-    return Space(
-        points, radii, slack, centre.astype(float), unit, reduced, axes, margins is not None
-    )
+    # A least change clears rows by little, and needs rows enough to tell where they seldom vary.
+    whitening = None
+    if margins is None and constants.WIDE < width <= min(len(rows) / 2, constants.MOST_WHITENED):
+        whitening = fit_whitening(points[:: max(len(rows) // (4 * width), 1)])
+    centre, has_margin = centre.astype(float), margins is not None
+    return Space(points, radii, slack, centre, unit, reduced, axes, whitening, has_margin)
