@@ -1,19 +1,45 @@
 """The names that tie a table to a model."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 Label = str | int | float | bool
+Kind = Literal["number", "category", "boolean", "date", "time", "month"]
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a column's cells were written. A field is empty where they did not show it.
+
+    decimal: "point" or "comma".
+    dates: "day-first", "month-first" or "year-first".
+    pattern: the `strptime` pattern of the dates, where their file declared one.
+    unit: what stood beside each number, such as "$" or "kg". With "%", 5% is 0.05.
+    fractions: the percentages were stored as fractions, so a bare 0.05 is 5%.
+    """
+
+    decimal: str = ""
+    dates: str = ""
+    pattern: str = ""
+    unit: str = ""
+    fractions: bool = False
 
 
 @dataclass(frozen=True)
 class Column:
-    """One column of the model's input. A category's code is its place in ``categories``."""
+    """One column of the model's input. A category's code is its place in ``categories``.
+
+    ``notation`` is None in a model from before notations were kept, which reads as it did then.
+    """
 
     name: str
-    kind: Literal["number", "category", "boolean", "date"] = "number"
+    kind: Kind = "number"
     categories: tuple[str, ...] = ()
     missing: bool = False
+    notation: Notation | None = field(default=Notation(), compare=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"notation": None} | state)
 
 
 @dataclass(frozen=True)
