@@ -4,19 +4,22 @@ import hashlib
 import json
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from constructor.errors import InputError
 from constructor.model.encoding import Encoding, Feature
-from constructor.model.schema import Column, Label, Schema
+from constructor.model.schema import Column, Kind, Label, Notation, Schema
 from constructor.proof.certificate import Certificate, Guarantee, row_claims
 
 METADATA_KEY = "constructor"
-FORMAT = 1
+FORMAT = 2  # The newest that is read. A file is written in its `least_format`.
 
-_KINDS = ("number", "category", "boolean", "date")
+_CHOICES = {
+    "decimal": ("", "point", "comma"),
+    "dates": ("", "day-first", "month-first", "year-first"),
+}
 
 
 @dataclass(frozen=True)
@@ -55,19 +58,34 @@ def describe_features(encoding: Encoding) -> tuple[dict[str, Any], ...]:
     )
 
 
+def least_format(metadata: Metadata) -> int:
+    """The oldest format whose readers take the file rightly, so that most programs can open it."""
+    return 2 if any(_new_in_format_2(metadata)) else 1
+
+
+def _new_in_format_2(metadata: Metadata) -> Iterator[object]:
+    """For each thing that a reader of format 1 would misread, whether the file has it."""
+    for column in metadata.schema.columns:
+        yield column.kind in ("time", "month")
+        if notation := column.notation:
+            yield notation.decimal == "comma" or notation.dates == "year-first" or notation.pattern
+            yield notation.unit == "%" and not notation.fractions
+
+
 def dump_metadata(metadata: Metadata) -> str:
-    """The entry's text, in the current format."""
+    """The entry's text."""
     schema = metadata.schema
     entry = {
-        "format": FORMAT,
+        "format": least_format(metadata),
         "classes": schema.classes,
         "label": schema.label,
         "named": schema.named,
         "columns": [
             {"name": c.name, "kind": c.kind, "categories": c.categories, "missing": c.missing}
+            | ({} if c.notation is None else {"notation": _shown(c.notation)})
             for c in schema.columns
         ],
-        "columns_sha256": _hash_columns(schema),
+        **_column_hashes(schema),
         "features": metadata.features,
         "faces_of_parts": metadata.faces_of_parts,
         "options": dict(metadata.options),
@@ -102,15 +120,30 @@ def parse_metadata(text: str) -> Metadata:
         _take(entry, "options", dict),
         tuple(map(tuple, faces)),
         _items(entry, "features", dict),
-        "columns_sha256" in entry and entry["columns_sha256"] != _hash_columns(schema),
+        "columns_sha256" in entry
+        and any(entry.get(key) != value for key, value in _column_hashes(schema).items()),
     )
 
 
-def _hash_columns(schema: Schema) -> str:
-    """SHA-256 of how a table becomes the graph's input. Files hold it, so it must not change."""
+def _column_hashes(schema: Schema) -> dict[str, str | None]:
+    """SHA-256 of how a table becomes the graph's input. Files hold them, so they must not change.
+
+    The notations have one of their own, as readers that pass them over check the first.
+    """
     columns = [[c.name, c.kind, c.categories, c.missing] for c in schema.columns]
-    text = json.dumps([schema.named, columns], default=_from_numpy)
-    return hashlib.sha256(text.encode()).hexdigest()
+    notations = [c.notation and _shown(c.notation) for c in schema.columns]
+    return {
+        "columns_sha256": _sha256([schema.named, columns]),
+        "notation_sha256": _sha256(notations) if any(c.notation for c in schema.columns) else None,
+    }
+
+
+def _sha256(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=_from_numpy).encode()).hexdigest()
+
+
+def _shown(notation: Notation) -> dict[str, Any]:
+    return {key: value for key, value in vars(notation).items() if value}
 
 
 def _labels(entry: Any) -> tuple[Label, ...]:
@@ -124,11 +157,21 @@ def _labels(entry: Any) -> tuple[Label, ...]:
 
 def _column(entry: Any) -> Column:
     kind, categories = _take(entry, "kind", str), _items(entry, "categories", str)
-    if kind not in _KINDS:
+    if kind not in get_args(Kind):
         raise _damaged("kind")
     if len(set(categories)) < len(categories):
         raise _damaged("categories")
-    return Column(_take(entry, "name", str), kind, categories, _take(entry, "missing", bool))
+    notation = _notation(_take(entry, "notation", dict)) if "notation" in entry else None
+    name, missing = _take(entry, "name", str), _take(entry, "missing", bool)
+    return Column(name, kind, categories, missing, notation)
+
+
+def _notation(entry: Any) -> Notation:
+    empty = vars(Notation())
+    given = {key: _take(empty | entry, key, type(value)) for key, value in empty.items()}
+    if any(given[key] not in choices for key, choices in _CHOICES.items()):
+        raise _damaged("notation")
+    return Notation(**given)
 
 
 def _certificate(entry: Any) -> Certificate:
