@@ -4,7 +4,9 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from constructor.errors import InputError
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Dense, Model
+from constructor.proof.integer.graph import integer_graph
 from constructor.proof.readers.metadata import METADATA_KEY, Metadata, dump_metadata
 from constructor.proof.readers.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph
 
@@ -37,13 +39,17 @@ def why_not_savable(model: Model) -> str | None:
 
 def write_graph(model: Model) -> bytes:
     """The graph from ``X`` to ``logits``, ``class_index`` and ``valid``, without metadata."""
-    nodes, constants = encoding_graph(model.encoding, model.dtype)
-    nodes += _layer_nodes(model, INPUT if model.encoding.is_plain else FEATURES, constants)
-    nodes.append(
-        helper.make_node("ArgMax", ["logits"], ["class_index"], "class_index", axis=1, keepdims=0)
-    )
+    if isinstance(model, IntegerModel):
+        nodes, constants = integer_graph(model)
+        logits = helper.make_tensor_value_info("logits", TensorProto.INT32, ["N", model.n_classes])
+    else:
+        nodes, constants = encoding_graph(model.encoding, model.dtype)
+        nodes += _layer_nodes(model, INPUT if model.encoding.is_plain else FEATURES, constants)
+        index = "class_index"
+        nodes.append(helper.make_node("ArgMax", ["logits"], [index], index, axis=1, keepdims=0))
+        logits = _matrix(model, "logits", "N", model.n_classes)
     outputs = [
-        _matrix(model, "logits", "N", model.n_classes),
+        logits,
         helper.make_tensor_value_info("class_index", TensorProto.INT64, ["N"]),
         helper.make_tensor_value_info(VALID, TensorProto.BOOL, ["N"]),
     ]
@@ -52,6 +58,11 @@ def write_graph(model: Model) -> bytes:
 
 def write_logits_graph(model: Model) -> bytes:
     """The graph that verifiers read: one row of encoded features to its logits."""
+    if isinstance(model, IntegerModel):
+        raise InputError(
+            "Verifiers that read VNN-LIB have no rounding or integer layers, so an int8 network "
+            "cannot be exported to them. `constructor verify --radius R` certifies its radii."
+        )
     constants: dict[str, np.ndarray] = {}
     if model.scaling is None:
         nodes = _layer_nodes(model, INPUT, constants)

@@ -8,7 +8,9 @@ import torch
 from torch import nn
 
 from constructor.model.activations import Nonlinearity
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Dense, Model
+from constructor.model.torch_integer import IntegerLinear, Quantise
 from constructor.model.torch_layers import Encode, PythonActivation, Scale
 
 # torch's softplus is the identity above a threshold. Its default, 20, is too low for float64.
@@ -20,6 +22,9 @@ def to_torch(model: Model) -> nn.Sequential:
     steps: list[nn.Module] = []
     if not model.encoding.is_plain:
         steps.append(Encode(model.encoding, model.dtype))
+    if isinstance(model, IntegerModel):
+        steps += [Quantise(model.quantiser), *map(IntegerLinear, model.layers)]
+        return nn.Sequential(*steps).eval()
     if model.scaling is not None:
         steps.append(Scale(model.scaling))
     for layer in model.layers:

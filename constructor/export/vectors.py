@@ -10,6 +10,7 @@ from constructor.data.labels import label_array
 from constructor.errors import InputError
 from constructor.model.blocks import map_blocks
 from constructor.model.inference import logits
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
 from constructor.proof.prove import prove
@@ -28,6 +29,19 @@ def expected_outputs(model: Model, X: np.ndarray) -> dict[str, np.ndarray]:
     chosen = values.argmax(axis=1).astype(np.int64)
     certain = np.ones(len(X), bool)
     certain[list(prove(model, X, chosen).failed_rows)] = False
+    low, high = (values, values) if isinstance(model, IntegerModel) else _enclosure(model, X)
+    return {
+        "X": X,
+        "logits": values,
+        "class_index": chosen,
+        "valid": model.encoding.valid(X),
+        "logits_low": low,
+        "logits_high": high,
+        "certain": certain,
+    }
+
+
+def _enclosure(model: Model, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     layers = [prepare(layer, Arithmetic(model.dtype, tight=True)) for layer in model.layers]
 
     def enclose(block: slice) -> np.ndarray:
@@ -37,15 +51,7 @@ def expected_outputs(model: Model, X: np.ndarray) -> dict[str, np.ndarray]:
     ends = map_blocks(
         enclose, [layer.weight for layer in layers], len(X), "Bounding the logits", None
     )
-    return {
-        "X": X,
-        "logits": values,
-        "class_index": chosen,
-        "valid": model.encoding.valid(X),
-        "logits_low": ends[:, 0],
-        "logits_high": ends[:, 1],
-        "certain": certain,
-    }
+    return ends[:, 0], ends[:, 1]
 
 
 def vectors_file(model: Model, dataset: Dataset, chosen: np.ndarray, suffix: str) -> bytes:

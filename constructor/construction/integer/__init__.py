@@ -1,0 +1,1 @@
+"""Integer networks: steps for the columns, and the rounding of any method's design."""

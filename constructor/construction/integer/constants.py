@@ -1,0 +1,23 @@
+"""The constants of rounding to integers, each with its reason."""
+
+# The products of a sum may reach this together, which leaves as much again for the bias.
+PRODUCTS = 2**30
+# An unseen value may lie this many times as far out as any row's, before its code saturates.
+HEADROOM = 2
+# However small a column is beside the others, its rows spread over about this many codes.
+LEAST_CODES = 256
+# Images come as bytes over this number.
+BYTE = 255
+# A byte over 255, rounded to float32 or to six decimals, is this near to a byte again.
+BYTE_TOLERANCE = 1e-3
+
+# Rounding turns a face by under a degree, so only the rows nearest to it can change sides.
+NEAR_SHARE = 1 / 16
+# Each size of a face's largest weight, from 127 down to this, rounds the others differently.
+LEAST_WEIGHT = 64
+# A face that no size suits is solved again for the widest gap, to within this share.
+GAP_TOLERANCE = 0.05
+# A face's new rounding can free or bind another's, so the wrong rows are gone through again.
+SWEEPS = 2
+# The rows from which the point is taken that a face turns about.
+PIVOT_ROWS = 2048

@@ -1,0 +1,1 @@
+"""The proof for integer networks: their graph, their rows and their radii."""
