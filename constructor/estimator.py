@@ -28,7 +28,7 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
     ----------
     method, activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
         As for `constructor.build`.
-    dtype : {"float32", "float64"}
+    dtype : {"float32", "float64", "int8"}
         The type of the network's input and weights.
     conflicts : {"error", "drop", "majority"}
         What to do with equal rows that have different labels.
@@ -106,7 +106,7 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         dataset = from_arrays(
             X,
             y,
-            dtype=self.dtype,
+            dtype=options.input_dtype,
             classes=classes,
             conflicts=self.conflicts,
             categorical=self.categorical,
@@ -115,7 +115,7 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         self.network_ = construct(dataset, options)
         self.certificate_ = self.network_.certificate
         self.classes_ = np.unique(y[dataset.rows]) if dataset.dropped_rows else classes
-        self.dropped_rows_ = np.array(dataset.dropped_rows, dtype=np.intp)
+        self.dropped_rows_ = np.array(self.certificate_.dropped_rows, dtype=np.intp)
         impute = self.handle_unknown == "impute"
         self._stand_ins = typical_row(dataset.schema.columns, dataset.X) if impute else None
         return self

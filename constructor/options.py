@@ -10,6 +10,7 @@ from constructor.errors import InputError
 
 MAX_NODES = {"compact": 10_000, "accurate": 10_000, "paper": 50_000}
 METHODS = tuple(MAX_NODES)
+DTYPES = ("float32", "float64", "int8")
 SOLVERS = ("auto", "svm", "lp")
 
 
@@ -27,6 +28,7 @@ class Options:
     max_nodes: int | None = None
     jobs: int | None = None
     seed: int = 0
+    dtype: Any = "float32"
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -38,6 +40,24 @@ class Options:
         if self.jobs not in (None, -1):
             check_count("--jobs", self.jobs, 1)
         check_count("--seed", self.seed, 0)
+        if isinstance(self.dtype, str):
+            check_choice("--dtype", self.dtype, DTYPES)
+        if self.int8 and (self.activation != "relu" or self.slope is not None):
+            raise InputError(
+                "The nodes of --dtype int8 are clipped ReLUs. Leave out --activation and --slope."
+            )
+        if self.int8 and self.margin:
+            raise InputError("--margin needs a float network, so it cannot go with --dtype int8.")
+
+    @property
+    def int8(self) -> bool:
+        """Whether an integer network is asked for, by name or by NumPy's type."""
+        return getattr(self.dtype, "__name__", str(self.dtype)) == "int8"
+
+    @property
+    def input_dtype(self) -> Any:
+        """The type to read the rows in."""
+        return "float32" if self.int8 else self.dtype
 
     @property
     def node_limit(self) -> int:

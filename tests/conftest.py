@@ -150,3 +150,67 @@ class Edit:
 def edit(tmp_path):
     """``edit(content)``: an `Edit` that saves into this test's folder."""
     return lambda content: Edit(content, tmp_path / "edited.onnx")
+
+
+@pytest.fixture(scope="session")
+def integer_chain():
+    """``integer_chain(depth)``: a random integer model on five columns, with every kind of step."""
+    from constructor.model.encoding import Encoding
+    from constructor.model.integer import IntegerDense, IntegerModel, Quantiser, output_layer
+
+    def make(depth, density=1.0):
+        rng = np.random.default_rng(depth)
+        ends = (
+            [0, 0, 7, 0, -9],
+            [-500] * 5,
+            [500, 90, 500, 500, 40],
+            [0, 3, 0, 0, 0],
+            [1, 2, 1, 8, 1],
+        )
+        quantiser = Quantiser(np.float32([1, 0.5, 4, 255, 0.1]), *np.int32(ends))
+        sizes, layers = [5, *[24] * depth, 4], []
+        for shape in zip(sizes[1:], sizes, strict=False):
+            weight = rng.integers(-128, 128, shape) * (rng.random(shape) < density)
+            bias, (shift, top, gain) = (
+                rng.integers(-999, 999, shape[0]),
+                rng.integers(1, 9, (3, 24)),
+            )
+            last = len(layers) == depth
+            steps = shift, 2**top, gain
+            layers.append(
+                output_layer(weight, bias) if last else IntegerDense.of(weight, bias, *steps)
+            )
+        return IntegerModel.of(Encoding.plain(5), quantiser, layers)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def awkward_rows():
+    """``awkward_rows(model)``: random inputs, among them ties, extremes and invalid values."""
+
+    def make(model, rows=2000):
+        rng, largest = np.random.default_rng(0), np.finfo(np.float32).max
+        shape = rows, model.columns
+        sizes = [
+            0,
+            1e-45,
+            0.5,
+            1.5,
+            2**15,
+            2**23 + 1,
+            2**24 + 2,
+            2**31,
+            1e20,
+            largest,
+            np.inf,
+            np.nan,
+        ]
+        halves = rng.integers(-400, 400, shape) / 2.0 ** rng.integers(0, 9, shape)
+        X = np.where(rng.random(shape) < 0.5, halves, rng.normal(size=shape) * 20)
+        codes = model.encoding.codes
+        X = np.where(codes > 0, rng.integers(0, np.maximum(codes, 1), shape), X)
+        extreme = rng.choice(sizes, shape) * rng.choice([-1, 1], shape)
+        return np.where(rng.random(shape) < 0.5 / shape[1], extreme, X).astype(model.dtype)
+
+    return make

@@ -53,7 +53,7 @@ def build(
     parts: (N,) names of your own parts. The hulls of different classes' parts must not meet.
     margin: every row keeps its label within this Euclidean distance, unless it is excused.
     scale: "auto", "none" or "standard".
-    dtype: "float32" or "float64".
+    dtype: "float32", "float64", or "int8" for an integer network with a float32 input.
     classes: keep only the rows with these labels.
     conflicts: "error", "drop" or "majority", for equal rows with different labels.
     default_class: the label of rows that lie in no other class's cell.
@@ -68,11 +68,16 @@ def build(
     >>> network.certificate.proved, network.predict([[2.2], [4.9]]).tolist()
     (True, ['b', 'a'])
     """
-    options = Options(
-        method, activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
-    )
+    shape = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
+    options = Options(method, *shape, dtype=dtype)
     dataset = from_arrays(
-        X, y, classes=classes, parts=parts, conflicts=conflicts, dtype=dtype, **reading
+        X,
+        y,
+        classes=classes,
+        parts=parts,
+        conflicts=conflicts,
+        dtype=options.input_dtype,
+        **reading,
     )
     network = construct(dataset, options)
     # Nothing is printed here, so this is how a caller learns of an ID column or of rows left out.
@@ -87,7 +92,9 @@ def construct(dataset: Dataset, options: Options) -> Network:
             f"A margin cannot be proved with {activation.name}, which has no error bound."
         )
     problem = pose(dataset, options)
-    return realise(problem, activation, designs(problem, activation))
+    network = realise(problem, activation, designs(problem, activation))
+    left_out = map(for_caller, problem.dataset.notes[len(dataset.notes) :])
+    return replace(network, notes=(*network.notes, *left_out))
 
 
 def realise(problem: Problem, activation: Activation, designs: Iterable[Design]) -> Network:
@@ -119,7 +126,7 @@ def _recorded_options(problem: Problem, model: Model) -> dict[str, Any]:
         "own_parts": dataset.parts is not None,
         "margin": float(options.margin) if options.margin else None,
         "scale": options.scale,
-        "dtype": model.dtype.name,
+        "dtype": model.arithmetic,
         "conflicts": dataset.conflicts,
         "default_class": None if default is None else dataset.schema.classes[default],
         "max_nodes": options.node_limit,

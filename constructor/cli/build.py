@@ -10,7 +10,7 @@ import typer
 
 from constructor.cli import build_options as shape
 from constructor.cli import summary
-from constructor.cli.data_options import FOR_A_MODEL, Data, Dtype, ReadingOptions, reads_data
+from constructor.cli.data_options import FOR_A_MODEL, Data, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, check_target, note, print_json, progress, say
 from constructor.errors import InputError, NotProvedError
 from constructor.options import Options
@@ -40,7 +40,7 @@ def build(
     solver: shape.Solver = "auto",
     margin: shape.Margin = None,
     scale: shape.Scale = "auto",
-    dtype: Dtype = "float32",
+    dtype: shape.Dtype = "float32",
     default_class: shape.DefaultClass = None,
     max_nodes: shape.MaxNodes = None,
     jobs: shape.Jobs = None,
@@ -56,10 +56,9 @@ def build(
     from constructor.api.building import construct
     from constructor.data.load import load_dataset
 
-    options = Options(
-        method, activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
-    )
-    check_savable(options, dtype)
+    chosen = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
+    options = Options(method, *chosen, dtype=dtype)
+    check_savable(options, options.input_dtype)
     check_target(output, data, reading.get("labels"))
     if output.suffix.lower() in _TABLES:
         # A slip here would put the network in the place of someone's data.
@@ -67,7 +66,7 @@ def build(
     check_report(report, data, reading.get("labels"), output)
 
     with progress(quiet):
-        dataset = load_dataset(data, dtype=dtype, **reading)
+        dataset = load_dataset(data, dtype=options.input_dtype, **reading)
     try:
         with progress(quiet):
             start = time.perf_counter()
@@ -76,7 +75,7 @@ def build(
             network.save(output)
             radii = summary.quick_radii(network, dataset, jobs)
     except NotProvedError as error:
-        _print_failure(dataset, error, as_json)
+        _print_failure(dataset, dtype, error, as_json)
         raise
 
     distances = [*summary.describe_margin(network, dataset), summary.describe_radii(radii, dataset)]
@@ -120,7 +119,7 @@ def check_savable(options: Options, dtype: str) -> None:
         raise InputError(reason)
 
 
-def _print_failure(dataset: "Dataset", error: NotProvedError, as_json: bool) -> None:
+def _print_failure(dataset: "Dataset", dtype: str, error: NotProvedError, as_json: bool) -> None:
     from constructor.construction.pipeline import ProofFailedError
 
     note("\n".join([*dataset.notes, "Nothing was saved."]))
@@ -128,7 +127,7 @@ def _print_failure(dataset: "Dataset", error: NotProvedError, as_json: bool) -> 
         return
     result: dict[str, Any] = {
         "verdict": "not proved",
-        "proved": {"exact": False, dataset.X.dtype.name: False},
+        "proved": {"exact": False, dtype: False},
         "rows": len(dataset.y),
         "classes": dataset.schema.classes,
         "hidden": None,

@@ -1,6 +1,6 @@
 """The options that shape a network, for every command that builds one."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -44,6 +44,13 @@ Scale = Annotated[
         "--scale",
         "HOW",
         "auto, none or standard. auto standardises tables whose columns differ in scale.",
+    ),
+]
+Dtype = Annotated[
+    Literal["float32", "float64", "int8"],
+    typer.Option(
+        help="The type of the weights. int8: an integer network, with a float32 input.",
+        rich_help_panel=_PANEL,
     ),
 ]
 DefaultClass = Annotated[

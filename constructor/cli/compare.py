@@ -7,7 +7,7 @@ import typer
 
 from constructor.cli import build_options as shape
 from constructor.cli.build import Report, check_report, check_savable
-from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
+from constructor.cli.data_options import Data, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, check_target, note, print_json, progress, say
 from constructor.errors import InputError
 from constructor.options import METHODS, Options
@@ -75,7 +75,7 @@ def compare(
     solver: shape.Solver = "auto",
     margin: shape.Margin = None,
     scale: shape.Scale = "auto",
-    dtype: Dtype = "float32",
+    dtype: shape.Dtype = "float32",
     default_class: shape.DefaultClass = None,
     max_nodes: shape.MaxNodes = None,
     jobs: shape.Jobs = None,
@@ -96,7 +96,8 @@ def compare(
         _names(methods), _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs
     )
     network = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
-    options = Options(protocol.methods[0], *network)
+    options = Options(protocol.methods[0], *network, dtype=dtype)
+    dtype = options.input_dtype
     if test is None and test_labels is not None:
         raise InputError("--test-labels needs the rows that they belong to: give --test.")
     if data == test == "-":

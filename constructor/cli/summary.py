@@ -17,11 +17,16 @@ _WORK_A_NODE = 100
 
 def describe_network(network: "Network") -> list[str]:
     """The method, the sizes, and anything that the build chose."""
+    from constructor.model.integer import IntegerModel
+
     options, (first, second) = network.options, network.hidden
     scaling = network.model.scaling
     work = "centres and scales" if scaling and (scaling.factor != 1).any() else "centres"
+    kind = f"a {options['activation']}"
+    if isinstance(network.model, IntegerModel):
+        kind, work = "an int8", "makes integer codes of"
     return [
-        f"Built a {options['activation']} network for {len(network.classes):,} classes by the "
+        f"Built {kind} network for {len(network.classes):,} classes by the "
         f"{options['method']} method, with hidden layers of {first:,} and {second:,} nodes.",
         *([f"Its graph {work} the columns itself."] if scaling else []),
         *network.notes,
@@ -31,9 +36,11 @@ def describe_network(network: "Network") -> list[str]:
 def describe_proof(network: "Network") -> str:
     """What the certificate says, and where it ends."""
     certificate = network.certificate
+    no_overflow = " No input can overflow a sum." * (certificate.dtype == "int8")
     return (
         f"Proved: all {certificate.rows:,} rows get their own label, in exact arithmetic and in "
-        f"{certificate.dtype} with any order of summation. Unseen rows are not covered."
+        f"{certificate.dtype} with any order of summation.{no_overflow} "
+        "Unseen rows are not covered."
     )
 
 

@@ -111,7 +111,7 @@ def _summary(certificate: "Certificate", dataset: "Dataset") -> list[str]:
     if c.wrong_rows:
         lines.append(f"  Certainly wrong: {counted(len(c.wrong_rows), 'row')}")
     if undecided := len(c.failed_rows) - len(c.wrong_rows):
-        lines.append(f"  Tied, or not safe from rounding: {counted(undecided, 'row')}")
+        lines.append(f"  Tied, or not safe from rounding or overflow: {counted(undecided, 'row')}")
     if c.floating and c.margin is not None:
         lines.append(f"  Least lead: the right logit leads by at least {rounded_down(c.margin)}")
     if c.guarantee is not None:

@@ -8,9 +8,11 @@ import numpy as np
 from constructor.construction.assembly.activations import Activation
 from constructor.construction.assembly.leak import Cancel
 from constructor.construction.design import Design
+from constructor.construction.integer.design import integer_design
 from constructor.construction.problem import Problem
 from constructor.errors import NotProvedError, TooLargeError
 from constructor.export.onnx_writer import why_not_savable, write_graph
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.proof.certificate import Certificate
 from constructor.proof.premises import has_finite_weights
@@ -50,6 +52,8 @@ def first_proved(problem: Problem, activation: Activation, designs: Iterable[Des
     attempt = None
     try:
         for design in designs:
+            if problem.quantiser is not None:
+                design = integer_design(problem, design)
             for model in _models(problem, activation, design):
                 sample = _likely_to_fail(problem, activation, attempt)
                 attempt = _screen(problem, design, model, sample) or _prove(problem, design, model)
@@ -92,6 +96,9 @@ def _models(problem: Problem, activation: Activation, design: Design) -> Iterato
             f"The network needs {sum(design.hidden):,} hidden nodes, which is over the limit of "
             f"{limit:,}. Raise --max-nodes to build it anyway."
         )
+    if problem.quantiser is not None:
+        yield IntegerModel.of(problem.dataset.encoding, problem.quantiser, design.layers())
+        return
     for cancel, steepness in _scalings(activation, bool(problem.options.margin)):
         if cancel == "nodes" and 2 * sum(design.hidden) > limit:
             return

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from constructor.construction.integer.quantiser import quantise
 from constructor.data.dataset import Dataset
 from constructor.data.labels import find_class
 from constructor.data.scaling import choose_scaling
 from constructor.errors import InputError
+from constructor.model.integer import Quantiser
 from constructor.model.scaling import Scaling
 from constructor.options import Options
 from constructor.proof.margin import Balls, row_radii
@@ -20,7 +22,8 @@ from constructor.proof.specification import Specification
 class Problem:
     """``points`` are the rows as layer 1 gets them, and ``default`` is a class index.
 
-    With a margin, ``radii`` holds the radius that each row is to get.
+    With a margin, ``radii`` holds the radius that each row is to get. For an int8 network,
+    ``points`` are what the search gets, and layer 1 gets the ``quantiser``'s inputs.
     """
 
     specification: Specification
@@ -29,6 +32,7 @@ class Problem:
     points: np.ndarray
     default: int | None
     radii: np.ndarray | None = None
+    quantiser: Quantiser | None = None
 
     @property
     def dataset(self) -> Dataset:
@@ -66,6 +70,12 @@ def pose(dataset: Dataset, options: Options) -> Problem:
             f"A column spans more than {points.dtype} can hold, so it cannot be centred. "
             "Use --dtype float64, or smaller units."
         )
+    if options.int8:
+        if options.method == "paper":
+            raise InputError("--method paper has no integer form. Use compact or accurate.")
+        kept, quantiser = quantise(dataset, features, scaling)
+        points = points if kept is dataset else points[np.isin(dataset.rows, kept.rows)]
+        return Problem(Specification(kept), options, scaling, points, default, None, quantiser)
     if not options.margin:
         return Problem(Specification(dataset), options, scaling, points, default)
     radii, excused = row_radii(points, dataset.y, float(options.margin))

@@ -5,12 +5,15 @@ import numpy as np
 from constructor.errors import InputError
 from constructor.model.activations import activate
 from constructor.model.blocks import compress, map_blocks
+from constructor.model.integer import IntegerModel, integer_logits
 from constructor.model.layers import Model
 
 
 def logits(model: Model, X: np.ndarray, jobs: int | None = None) -> np.ndarray:
     """The logits of the rows ``X``, of shape (N, classes)."""
     X = check_rows(model, X)
+    if isinstance(model, IntegerModel):
+        return integer_logits(model, X, jobs)
     if not len(X):
         return np.empty((0, model.n_classes), model.dtype)
     weights = [compress(layer.weight) for layer in model.layers]

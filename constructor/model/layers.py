@@ -37,6 +37,11 @@ class Model:
         return self.layers[0].weight.dtype
 
     @property
+    def arithmetic(self) -> str:
+        """The name that ``--dtype`` and the certificate have for the weights' type."""
+        return self.dtype.name
+
+    @property
     def hidden(self) -> tuple[int, ...]:
         """The sizes of the hidden layers."""
         return tuple(len(layer.bias) for layer in self.layers[:-1])

@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 
 
@@ -14,6 +15,10 @@ def hash_weights(model: Model) -> str:
     used = np.isin(encoding.kind, (1, 2))
     arrays = [np.asarray(table, np.int64) for table in tables]
     arrays.append(np.where(used, encoding.constant, 0).astype(model.dtype))
+    if isinstance(model, IntegerModel):
+        for step in (model.quantiser, *model.layers):
+            arrays += [array for array in vars(step).values() if isinstance(array, np.ndarray)]
+        return _hash(model.arithmetic, arrays)
     if model.scaling is not None:
         arrays += [model.scaling.shift, model.scaling.factor]
     names = []

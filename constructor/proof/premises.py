@@ -18,7 +18,7 @@ def check_model(model: Model) -> None:
         raise InputError("The network has no dense layer.")
     if model.dtype not in (np.float32, np.float64):
         raise InputError(f"The network is in {model.dtype}. Proofs cover float32 and float64.")
-    _check_encoding(model.encoding)
+    check_encoding(model.encoding)
     width = len(model.encoding.source)
     if model.scaling is not None:
         for array in (model.scaling.shift, model.scaling.factor):
@@ -66,7 +66,8 @@ def _check_activation(activation: Nonlinearity) -> None:
         raise InputError(f"The proof covers {name} with an alpha from 0 to {most:g}, not {alpha}.")
 
 
-def _check_encoding(encoding: Encoding) -> None:
+def check_encoding(encoding: Encoding) -> None:
+    """Refuse an encoding that the proof does not cover."""
     source, kind, columns = encoding.source, encoding.kind, len(encoding.codes)
     if not ((source >= 0) & (source < columns)).all():
         raise InputError("The encoding reads a column that the input does not have.")

@@ -7,6 +7,7 @@ import numpy as np
 from constructor.errors import InputError
 from constructor.model.blocks import block_rows, map_blocks
 from constructor.model.inference import check_rows
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.proof.bounds import pruning
 from constructor.proof.bounds.intervals import (
@@ -20,6 +21,7 @@ from constructor.proof.bounds.intervals import (
 from constructor.proof.certificate import Certificate
 from constructor.proof.claims import Claim, Outcome
 from constructor.proof.hashes import hash_data, hash_weights
+from constructor.proof.integer.prove import prove_integer
 from constructor.proof.premises import assumptions, check_labels, check_model, has_finite_weights
 from constructor.support import progress
 
@@ -30,6 +32,8 @@ def prove(model: Model, X: np.ndarray, y: np.ndarray, *, jobs: int | None = None
     ``X`` has shape (N, columns), with categories as codes and NaN for a missing value. A row
     fails if it is not valid, or if the model has no class with its index.
     """
+    if isinstance(model, IntegerModel):
+        return prove_integer(model, X, y, jobs)
     if model.python_only:
         raise InputError("A Python-only activation has no error bound, so nothing can be proved.")
     check_model(model)

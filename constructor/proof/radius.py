@@ -12,6 +12,7 @@ import numpy as np
 from constructor.errors import InputError
 from constructor.model.blocks import map_blocks
 from constructor.model.inference import check_rows, logits
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.proof.bounds.neighbourhood import (
     Rows,
@@ -21,6 +22,7 @@ from constructor.proof.bounds.neighbourhood import (
     enclose_rows,
 )
 from constructor.proof.bounds.relaxation import Norms, measure_norms, reach_of_lines
+from constructor.proof.integer.radius import integer_radii
 from constructor.proof.premises import check_labels, check_model, has_finite_weights
 
 UNITS = ("file", "scaled")
@@ -71,6 +73,8 @@ def certified_radii(
     Without ``y`` it is the class that the row is predicted to have. The radius is 0 for a row
     that is not certified, and infinite for a certified row in which nothing can move.
     """
+    if isinstance(model, IntegerModel):
+        return integer_radii(model, X, y, None, norm_name(norm), check_units(units), jobs)
 
     def search(setting: Setting, norms: Norms | None, rows: Rows, _: slice) -> np.ndarray:
         radii = _search_with_intervals(setting, rows)
@@ -92,6 +96,8 @@ def certified_at(
 ) -> np.ndarray:
     """For each row, whether it is certified at its radius. Much quicker than a search."""
     wanted = np.broadcast_to(check_radius(radii), len(X))
+    if isinstance(model, IntegerModel):
+        return integer_radii(model, X, y, wanted, norm_name(norm), check_units(units), jobs) > 0
 
     def check(setting: Setting, norms: Norms | None, rows: Rows, at: slice) -> np.ndarray:
         beaten = beaten_by_intervals(setting, rows, wanted[at])

@@ -13,11 +13,13 @@ from constructor.data.load import arrays_for_model
 from constructor.data.numbers import BOOLEANS
 from constructor.data.table import made_up_names
 from constructor.errors import InputError
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.model.schema import Column, Label, Schema
 from constructor.proof.certificate import Certificate, Radii
 from constructor.proof.claims import Outcome
 from constructor.proof.hashes import hash_data
+from constructor.proof.integer.conflicts import resolve_equal_codes
 from constructor.proof.margin import stated_balls
 from constructor.proof.radius import (
     certified_at,
@@ -140,6 +142,8 @@ def verify_dataset(
             f"The network has no labels, and those of {dataset.source} are not all among 0 to "
             f"{subject.model.n_classes - 1}. Name its classes in logit order with --class-names."
         )
+    if isinstance(subject.model, IntegerModel) and dataset.conflicts in ("drop", "majority"):
+        dataset = resolve_equal_codes(dataset, subject.model.quantiser)
     specification, stated = Specification(dataset), subject.stated
     if (
         stated is not None

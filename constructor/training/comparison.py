@@ -114,7 +114,7 @@ def compare(
     names = (methods,) if isinstance(methods, str) else tuple(dict.fromkeys(methods))
     protocol = Protocol(names, _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs)
     shape = Options(**{key: options.pop(key) for key in options.keys() & _BUILD_OPTIONS})
-    train, test = from_arrays(X, y, **options), None
+    train, test = from_arrays(X, y, dtype=shape.input_dtype, **options), None
     if X_test is not None:
         reading = reading_for_test(options)
         test = arrays_for_model(

@@ -15,6 +15,7 @@ from constructor.construction.problem import pose
 from constructor.data.dataset import Dataset
 from constructor.errors import ConstructorError, InputError
 from constructor.model.activations import Nonlinearity
+from constructor.model.integer import IntegerModel
 from constructor.options import Options
 from constructor.support import progress
 from constructor.training import baselines, tuning
@@ -105,6 +106,9 @@ def _tuned(built: Result, setup: Setup, protocol: Protocol) -> tuple[Result, ...
     train = setup.train
     networks = [(run, run.network) for run in built.runs if run.network is not None]
     run, network = networks[0]
+    if isinstance(network.model, IntegerModel):
+        why = "An int8 network has no gradient. The trained networks are in float32."
+        return (Result("fine-tuned", "fine-tuned", (), failure=why),)
     model = tuning.conditioned(network, train)
     points = model.points(train.X)
     start = partial(tuning.Tunable, model.layers, points, train.image)

@@ -13,6 +13,7 @@ from constructor.model.layers import Model, two_logits
 from constructor.model.scaling import Scaling
 from constructor.model.schema import Label
 from constructor.proof.hashes import hash_weights
+from constructor.proof.integer.graph import is_integer_graph, read_integer_graph
 from constructor.proof.premises import check_model
 from constructor.proof.readers.metadata import Metadata
 from constructor.proof.readers.onnx_encoding import (
@@ -56,6 +57,11 @@ def read_onnx(content: bytes, folder: Path | None = None) -> Classifier:
     graph = parse_graph(content, folder)
     metadata = graph.metadata
     encoding, accounted_for = _read_encoding(graph)
+    if is_integer_graph(graph):
+        integer = read_integer_graph(graph, encoding)
+        if metadata is not None:
+            _check_names(metadata, integer)
+        return Classifier(integer, metadata)
     values: dict[str, Value] = {**graph.constants, graph.input: Flow(graph.shape)}
     if not encoding.is_plain:
         values[FEATURES] = Flow(encoding.source.shape, encoded=True)
