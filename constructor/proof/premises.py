@@ -10,6 +10,7 @@ from constructor.proof.bounds.activations import SMOOTH_ERROR
 
 _LARGEST_ALPHA = {"leaky_relu": 1.0, "elu": 1024.0}
 _LONGEST_SUM = 2**21  # Keeps n * u, in float32, well under 1.
+_MOST_STEPS = 64  # Keeps the errors of a scaling so small that their products do not count.
 
 
 def check_model(model: Model) -> None:
@@ -21,7 +22,9 @@ def check_model(model: Model) -> None:
     check_encoding(model.encoding)
     width = len(model.encoding.source)
     if model.scaling is not None:
-        for array in (model.scaling.shift, model.scaling.factor):
+        if len(model.scaling.steps) > _MOST_STEPS:
+            raise InputError(f"The scaling has more than {_MOST_STEPS} steps.")
+        for _, array in model.scaling.steps:
             if array.shape != (width,) or array.dtype != model.dtype:
                 raise InputError(f"The scaling must hold {width} values in {model.dtype}.")
     for number, layer in enumerate(model.layers, 1):
@@ -50,7 +53,9 @@ def has_finite_weights(model: Model) -> bool:
     """Whether the network is a function of real numbers at all."""
     arrays = [array for layer in model.layers for array in (layer.weight, layer.bias)]
     if model.scaling is not None:
-        arrays += [model.scaling.shift, model.scaling.factor]
+        if not all(values.all() for name, values in model.scaling.steps if name == "Div"):
+            return False
+        arrays += [values for _, values in model.scaling.steps]
     return all(np.isfinite(array).all() for array in arrays)
 
 

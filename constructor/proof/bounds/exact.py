@@ -11,6 +11,7 @@ from flint import arb, arb_mat, ctx
 
 from constructor.model.activations import Nonlinearity
 from constructor.model.layers import Model
+from constructor.model.scaling import OPERATIONS
 
 _PRECISIONS = (256, 2048, 16384)  # Bits.
 
@@ -41,10 +42,9 @@ def right_in_real_arithmetic(model: Model, X: np.ndarray, y: np.ndarray) -> Iter
 
 def _scaled(model: Model, row: np.ndarray) -> list[arb]:
     values = [arb(value) for value in model.encoding.apply(row[None])[0].tolist()]
-    if model.scaling is None:
-        return values
-    shift, factor = model.scaling.shift.tolist(), model.scaling.factor.tolist()
-    return [(x - m) * s for x, m, s in zip(values, shift, factor, strict=True)]
+    for name, constants in () if model.scaling is None else model.scaling.steps:
+        values = list(map(OPERATIONS[name], values, constants.tolist()))
+    return values
 
 
 def _activate(activation: Nonlinearity | None, x: arb) -> arb:

@@ -13,6 +13,7 @@ from constructor.model.activations import Nonlinearity, activate
 from constructor.model.blocks import compress
 from constructor.model.layers import Dense, Model
 from constructor.model.scaling import Scaling
+from constructor.proof.bounds import scaling as foreign
 from constructor.proof.bounds.activations import activation_error
 
 
@@ -58,11 +59,15 @@ class Arithmetic:
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """Values within ``radius`` of ``middle`` (None: exactly there), at most ``size`` in size."""
+    """Values within ``radius`` of ``middle`` (None: exactly there), at most ``size`` in size.
+
+    ``underflow`` is what each term of a sum over them may lose, if they are scaled only after it.
+    """
 
     middle: np.ndarray
     radius: np.ndarray | None
     size: np.ndarray
+    underflow: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +132,23 @@ def enclose_input(model: Model, X: np.ndarray, arithmetic: Arithmetic) -> tuple[
     values = features.T.astype(arithmetic.work, order="C" if features.shape[1] < 64 else "K")
     if model.scaling is None:
         return Box(values, None, np.abs(values)), sound
-    box, fits = _enclose_scaling(model.scaling, features, values, arithmetic)
+    if foreign.is_foreign(model.scaling):
+        box, fits = _enclose_foreign_scaling(model, model.scaling, values, arithmetic)
+    else:
+        box, fits = _enclose_scaling(model.scaling, features, values, arithmetic)
     return box, sound & fits
+
+
+def _enclose_foreign_scaling(
+    model: Model, scaling: Scaling, values: np.ndarray, arithmetic: Arithmetic
+) -> tuple[Box, np.ndarray]:
+    runtime, roundings = arithmetic.runtime, foreign.roundings(scaling)
+    change = foreign.narrowing(scaling, runtime)
+    values, total, drift, largest = foreign.run_steps(scaling, values, change)
+    flushed = 8 * arithmetic.tiny * foreign.gain(scaling, runtime)
+    radius = arithmetic.gamma(roundings) * total + drift + roundings * flushed
+    box = Box(values, radius, np.abs(values) + radius, flushed * scaling.fusable)
+    return box, largest < foreign.headroom(model, runtime)
 
 
 def _enclose_scaling(
@@ -177,6 +197,8 @@ def enclose_sums(layer: Sums, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndar
         fits = cannot_overflow(layer, spread)
     if layer.has_subnormals:
         spread += 2 * layer.arithmetic.tiny * box.size.sum(axis=0)
+    if box.underflow:
+        spread += box.underflow * len(box.size)
     return centre, spread, fits
 
 

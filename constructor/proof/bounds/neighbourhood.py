@@ -7,6 +7,7 @@ import numpy as np
 
 from constructor.model.encoding import Feature
 from constructor.model.layers import Model
+from constructor.proof.bounds import scaling as foreign
 from constructor.proof.bounds.intervals import (
     Arithmetic,
     Sums,
@@ -28,7 +29,8 @@ class Setting:
 
     A step ``delta`` of the features moves layer 1's exact sums by ``unit * directions @ delta``.
     ``stretch`` is how far a step of 1 moves each scaled feature: 0 for one that cannot move.
-    No radius over ``cap`` is certified, lest the scaling overflow.
+    No radius over ``cap`` is certified, lest the scaling overflow. The scaling errs by less than
+    ``rounding`` times a step.
     """
 
     model: Model
@@ -38,6 +40,7 @@ class Setting:
     directions: np.ndarray
     unit: float
     cap: float
+    rounding: float
     needed_lead: float
 
     def dual_norm(self, sums: np.ndarray) -> np.ndarray:
@@ -81,12 +84,17 @@ def choose_setting(model: Model, euclidean: bool, scaled_units: bool) -> Setting
     moving = stretch != 0
     file_steps = np.abs(stretch[moving] / factor[moving])
     cap = 0.005 * arithmetic.huge / max(file_steps.max(initial=1), np.abs(stretch).max())
+    rounding = 4 * arithmetic.u
+    if model.scaling is not None and foreign.is_foreign(model.scaling):
+        cap = min(cap, foreign.headroom(model, model.dtype) / file_steps.max(initial=1))
+        drift = len(model.scaling.steps) * foreign.narrowing(model.scaling, model.dtype)
+        rounding = 1.5 * float(arithmetic.gamma(foreign.roundings(model.scaling)) + drift)
     directions = model.layers[0].weight * stretch
     # A power of two brings the entries near 1, where their squares are safe.
     unit = float(np.ldexp(0.5, np.frexp(np.abs(directions).max())[1]))
     layers = [prepare(layer, arithmetic) for layer in model.layers]
     lead = needed_lead(model, arithmetic)
-    return Setting(model, layers, euclidean, stretch, directions / unit, unit, cap, lead)
+    return Setting(model, layers, euclidean, stretch, directions / unit, unit, cap, rounding, lead)
 
 
 def movable_features(model: Model) -> np.ndarray:
@@ -106,8 +114,9 @@ def enclose_rows(setting: Setting, X: np.ndarray, y: np.ndarray, reach: np.ndarr
         moves = moves & ~np.isnan(X[:, model.encoding.source]).T
         reach = setting.dual_norm(setting.powers(setting.directions) @ moves)
     # A step adds at most r * reach to sum |w||x|, which the scaling and the sum then round.
-    u, v = first.arithmetic.u, first.arithmetic.v
-    growth = (1.01 * first.gamma + 4 * u + (len(moves) + 16) * v) * reach
+    growth = (
+        1.01 * first.gamma + setting.rounding + (len(moves) + 16) * first.arithmetic.v
+    ) * reach
     if first.has_subnormals:
         growth += 4 * first.arithmetic.tiny * np.abs(setting.stretch).sum()
     known = (y >= 0) & (y < model.n_classes)

@@ -51,7 +51,7 @@ def prune(model: Model, layers: list[Sums], X: np.ndarray) -> list[Sums]:
     radius = 0 if rows.radius is None else rows.radius
     low = np.nextafter((rows.middle - radius).min(axis=1, keepdims=True), -np.inf)
     high = np.nextafter((rows.middle + radius).max(axis=1, keepdims=True), np.inf)
-    box = between(low, high, None)
+    box = replace(between(low, high, None), underflow=rows.underflow)
     awake = []
     for layer in layers[:-1]:
         centre, spread, fits = enclose_sums(layer, box)

@@ -1,5 +1,6 @@
 """Parsing an ONNX file, and refusing all that would let a runtime read it another way than we."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from constructor.proof.readers.metadata import METADATA_KEY, Metadata, parse_met
 
 ML_DOMAIN = "ai.onnx.ml"
 
-# Before 9, broadcasting and Cast had other rules. What comes after the last may change them again.
-_OPSETS = {"": range(9, 30), ML_DOMAIN: range(1, 6)}
+# Before 7, broadcasting and Cast had other rules. What comes after the last may change them again.
+_OPSETS = {"": range(7, 30), ML_DOMAIN: range(1, 6)}
 _NUMBERS = {TensorProto.FLOAT: np.float32, TensorProto.DOUBLE: np.float64}
 _DAMAGE = (
     *(DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError),
@@ -27,6 +28,7 @@ _DAMAGE = (
 class Graph:
     """A well-formed graph: each name is defined once, before it is used.
 
+    ``dtype`` is the input's type, or float32 where the graph first of all casts the input to that.
     ``batch`` is the input's first dimension where that is fixed, and ``shape`` holds the others.
     """
 
@@ -64,26 +66,29 @@ def parse_graph(content: bytes, folder: Path | None = None) -> Graph:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"The model is not a whole, valid ONNX file: {cause}") from error
     graph = proto.graph
-    names = [value.name for value in (*graph.input, *graph.initializer)]
+    # Up to IR 3 all weights had to be listed as inputs, and runtimes let nothing replace them.
+    inputs = [v for v in graph.input if proto.ir_version > 3 or v.name not in constants]
+    names = [value.name for value in (*inputs, *graph.initializer)]
     names += [name for node in graph.node for name in node.output]
     if len(set(names)) < len(names) or "" in names:
         raise InputError(
             "The graph defines a name twice, or lets an input replace its weights. "
             "Runtimes could then compute something other than what is proved."
         )
-    if len(graph.input) != 1:
-        raise InputError(f"The graph has {len(graph.input)} inputs, and a classifier has one.")
-    kind = graph.input[0].type.tensor_type
+    if len(inputs) != 1:
+        raise InputError(f"The graph has {len(inputs)} inputs, and a classifier has one.")
+    kind = inputs[0].type.tensor_type
     if kind.elem_type not in _NUMBERS:
         raise InputError("The graph's input is neither float32 nor float64.")
     sizes = [dimension.dim_value for dimension in kind.shape.dim]
     if len(sizes) < 2 or min(sizes[1:]) < 1:
         raise InputError("The graph's input must have the shape [N, features], features fixed.")
+    narrowed = not entries and _is_cast_to_float32(inputs[0].name, graph.node)
     return Graph(
         list(graph.node),
         constants,
-        graph.input[0].name,
-        np.dtype(_NUMBERS[kind.elem_type]),
+        inputs[0].name,
+        np.dtype(np.float32 if narrowed else _NUMBERS[kind.elem_type]),
         sizes[0] if sizes[0] > 0 else None,
         tuple(sizes[1:]),
         [value.name for value in graph.output],
@@ -106,6 +111,21 @@ def refusal(node: NodeProto, reason: str) -> InputError:
     return InputError(
         f"Cannot verify a graph with this {node.op_type} node ({node.name or 'unnamed'}): {reason}."
     )
+
+
+def _is_cast_to_float32(source: str, nodes: Iterable[NodeProto]) -> bool:
+    """Whether nothing computes with ``source`` before it is cast, as by torch's ``x.float()``."""
+    uncast, cast = {source}, False
+    for node in nodes:
+        if node.op_type == "Shape" or uncast.isdisjoint(node.input):
+            continue
+        if node.op_type in ("Flatten", "Reshape", "Identity"):
+            uncast.update(node.output)
+        elif node.op_type == "Cast" and attributes_of(node).get("to") == TensorProto.FLOAT:
+            cast = True
+        else:
+            return False
+    return cast
 
 
 def _refuse_extras(proto: ModelProto) -> None:

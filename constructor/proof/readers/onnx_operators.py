@@ -2,32 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from constructor.model.activations import Nonlinearity
 from constructor.model.layers import Dense
-from constructor.model.schema import Label
 from constructor.proof.bounds.activations import softplus_thresholds
-from constructor.proof.readers import onnx_shapes
+from constructor.proof.readers import onnx_heads, onnx_shapes
 from constructor.proof.readers.onnx_file import ML_DOMAIN, Graph, attributes_of, refusal
 from constructor.proof.readers.onnx_values import (
     Above,
     Call,
     Choice,
     Flow,
-    Sizes,
+    Total,
     Unsupported,
     Value,
+    bare_sums,
     matrix,
     require,
+    with_last,
 )
 
 
-def apply_node(node: NodeProto, inputs: list[Value], graph: Graph) -> Value:
-    """The value of the node's one output."""
+def apply_node(node: NodeProto, inputs: list[Value], graph: Graph) -> tuple[Value, ...]:
+    """The values of the node's outputs."""
     rule, known = _RULES.get((node.domain, node.op_type), (None, ""))
     if rule is None:
         raise refusal(node, "the proof does not cover this operator")
@@ -35,20 +35,12 @@ def apply_node(node: NodeProto, inputs: list[Value], graph: Graph) -> Value:
     if unknown := sorted(set(attributes) - set(known.split())):
         raise refusal(node, f"the proof does not cover its attribute {unknown[0]}")
     try:
-        require(len(node.output) == 1, "it has several outputs")
-        return rule(Call(node.op_type, attributes, graph), *inputs)
+        found = rule(Call(node.op_type, attributes, graph, graph.input in node.input), *inputs)
+        outputs = found if isinstance(found, tuple) else (found,)
+        require(len(node.output) == len(outputs), "it has several outputs")
     except Unsupported as error:
         raise refusal(node, str(error)) from None
-
-
-def _bare_sums(value: Value) -> Flow:
-    flow = matrix(value)
-    require(flow.layers and flow.layers[-1].activation is None, "it must follow a dense layer")
-    return flow
-
-
-def _with_last(flow: Flow, layer: Dense) -> Flow:
-    return replace(flow, layers=(*flow.layers[:-1], layer), bias_open=False)
+    return outputs
 
 
 def _product(call: Call, value: Value, weights: Value, bias: Value | None = None) -> Flow:
@@ -59,65 +51,110 @@ def _product(call: Call, value: Value, weights: Value, bias: Value | None = None
     weight = weight if given.get("transB") else weight.T
     require(weight.ndim == 2 and weight.shape[1:] == flow.shape, "its weights do not fit")
     layer = Dense(np.ascontiguousarray(weight), np.zeros(len(weight), weight.dtype))
+    # onnxruntime moves a scalar factor into the MatMul that follows it, but not into a Gemm.
+    if flow.scalar and not flow.layers and call.operator == "MatMul":
+        flow = replace(flow, fusable=True)
     flow = replace(flow, shape=(len(weight),), layers=(*flow.layers, layer), bias_open=True)
-    return flow if bias is None else _add(call, flow, bias)
+    return flow if bias is None else _biased(call, flow, bias)
+
+
+def _biased(call: Call, flow: Flow, bias: Value) -> Flow:
+    return with_last(flow, replace(flow.layers[-1], bias=call.one_per_column(bias, flow)))
+
+
+def _unlayered(value: Value, reason: str = "it is not the scaling of the input") -> Flow:
+    if not isinstance(value, Flow) or value.layers:
+        raise Unsupported(reason)
+    return value
 
 
 def _add(call: Call, left: Value, right: Value) -> Flow:
     left, right = (right, left) if isinstance(left, np.ndarray) else (left, right)
-    flow = matrix(left)
-    constant = call.one_per_column(right, flow)
-    if flow.bias_open:
-        return _with_last(flow, replace(flow.layers[-1], bias=constant))
-    first = not flow.layers and flow.shift is None and flow.factor is None
-    require(first, "it is neither a bias nor the first step of the scaling")
-    return replace(flow, shift=-constant)
+    constant = call.weights(right)
+    # onnxruntime looks for sums that change nothing in float32, except right behind the input.
+    dropped = constant.size == 1 and constant.any() and not _narrowed(constant).any()
+    require(call.first or not dropped, "onnxruntime leaves out a number this close to 0")
+    if isinstance(left, Flow) and left.bias_open:
+        return _biased(call, matrix(left), constant)
+    flow = _unlayered(left, "it is neither a bias nor a step of the scaling")
+    return replace(flow, steps=(*flow.steps, ("Sub", -call.one_per_column(constant, flow))))
 
 
 def _subtract(call: Call, left: Value, right: Value) -> Flow:
-    if not isinstance(left, np.ndarray):
-        return _add(call, left, np.asarray(-call.weights(right)))
-    flow = matrix(right)
-    require(is_probability(flow), "it takes something other than one Sigmoid from a constant")
-    require(call.one_per_column(left, flow)[0] == 1, "it takes a Sigmoid from something not 1")
-    return replace(flow, head="complement")
-
-
-def is_probability(flow: Flow) -> bool:
-    """Whether ``flow`` is the Sigmoid of a single logit."""
-    last = flow.layers[-1].activation if flow.layers else None
-    return flow.shape in ((), (1,)) and last is not None and last.name == "sigmoid"
+    if isinstance(left, np.ndarray):
+        return onnx_heads.complement(call, left, right)
+    return _add(call, left, np.asarray(-call.weights(right)))
 
 
 def _multiply(call: Call, left: Value, right: Value) -> Flow:
     left, right = (right, left) if isinstance(left, np.ndarray) else (left, right)
-    flow = matrix(left)
-    require(not flow.layers and flow.factor is None, "it is not the scaling of the input")
-    return replace(flow, factor=call.one_per_column(right, flow))
+    return _scale(call, "Mul", left, right)
+
+
+def _divide(call: Call, left: Value, right: Value) -> Flow:
+    if isinstance(right, Total):
+        return onnx_heads.normalise(call, left, right)
+    return _scale(call, "Div", left, right)
+
+
+def _scale(call: Call, name: str, value: Value, by: Value) -> Flow:
+    flow, constant = _unlayered(value), call.weights(by)
+    scalar = constant.size == 1
+    # onnxruntime leaves out a factor that is 1 in float32, whatever follows it.
+    dropped = scalar and _narrowed(constant).item() == 1 != constant.item()
+    steps = (*flow.steps, (name, call.one_per_column(constant, flow)))
+    return replace(flow, steps=steps, scalar=flow.scalar or scalar, fusable=flow.fusable or dropped)
+
+
+def _narrowed(constant: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return constant.astype(np.float32)
 
 
 def _scaler(call: Call, value: Value) -> Flow:
     require(call.graph.dtype == np.float32, "it rounds to float32")
     require(set(call.attributes) == {"offset", "scale"}, "it lacks an offset or a scale")
-    require(not matrix(value).layers, "it is not the scaling of the input")
+    _unlayered(matrix(value))
     offset, scale = (np.array(call.attributes[key], np.float32) for key in ("offset", "scale"))
     return _multiply(call, _subtract(call, value, offset), scale)
+
+
+def _linear_classifier(call: Call, value: Value) -> tuple[Choice, Flow]:
+    """The label of the largest sum, and the scores."""
+    require(call.graph.dtype == np.float32, "it rounds to float32")
+    given, labels = call.attributes, onnx_heads.own_labels(call)
+    weight, bias = (np.array(given.get(k, ()), np.float32) for k in ("coefficients", "intercepts"))
+    # Given one sum, runtimes disagree on the scores, and those need not agree with the label.
+    require(len(bias) == len(labels) > 1, "it must have an intercept for each of its labels")
+    require(len(weight) % len(bias) == 0, "its weights do not fit")
+    plain = replace(call, attributes={})
+    sums = _product(plain, value, weight.reshape(len(bias), -1).T, bias)
+    match given.get("post_transform", b"NONE"):
+        case b"NONE":
+            scores = sums
+        case b"SOFTMAX":
+            scores = onnx_heads.softmax(plain, sums)
+        case b"LOGISTIC":
+            scores = _activation(replace(plain, operator="Sigmoid"), sums)
+        case _:
+            raise Unsupported("its post_transform is not NONE, SOFTMAX or LOGISTIC")
+    return Choice(sums, labels), scores
 
 
 def _activation(call: Call, value: Value) -> Flow:
     if isinstance(value, Flow) and value.shape == ():
         return replace(_activation(call, replace(value, shape=(1,))), shape=())
-    flow = _bare_sums(value)
+    flow = bare_sums(value)
     name = "leaky_relu" if call.operator == "LeakyRelu" else call.operator.lower()
     default = {"leaky_relu": float(np.float32(0.01)), "elu": 1.0}.get(name)
     activation = Nonlinearity(name, call.attributes.get("alpha", default))
-    return _with_last(flow, replace(flow.layers[-1], activation=activation))
+    return with_last(flow, replace(flow.layers[-1], activation=activation))
 
 
 def _greater(call: Call, value: Value, threshold: Value) -> Above:
     limit = call.weights(threshold)
     require(limit.shape in ((), (1,)), "its threshold is not one number")
-    return Above(_bare_sums(value), limit.item())
+    return Above(bare_sums(value), limit.item())
 
 
 def _where(call: Call, test: Value, over: Value, under: Value) -> Flow:
@@ -132,60 +169,6 @@ def _where(call: Call, test: Value, over: Value, under: Value) -> Flow:
     least, most = softplus_thresholds(call.graph.dtype)
     require(least <= test.threshold <= most, f"Softplus needs a threshold from {least} to {most}")
     return flow
-
-
-def _negate(call: Call, value: Value) -> Flow:
-    flow = _bare_sums(value)
-    return _with_last(flow, Dense(-flow.layers[-1].weight, -flow.layers[-1].bias))
-
-
-def _softmax(call: Call, value: Value) -> Flow:
-    flow = matrix(value)
-    require(call.along_columns(1), "it does not run along the classes")
-    require(flow.layers and flow.shape != (1,), "it must follow two or more logits")
-    return replace(flow, head="softmax", bias_open=False)
-
-
-def _concat(call: Call, *values: Value) -> Flow | Sizes:
-    if isinstance(values[0], Sizes):
-        return onnx_shapes.join_sizes(*values)
-    require(len(values) == 2 and call.along_columns(0), "it does not join two probabilities")
-    first, second = matrix(values[0], "complement"), matrix(values[1])
-    same = first.head == "complement" and first.layers is second.layers
-    require(same, "it does not join 1 - p and p")
-    return replace(second, head="pair")
-
-
-def _arg_max(call: Call, value: Value) -> Choice:
-    # select_last_index only settles ties, and a tie is never proved.
-    flow = _negate(call, value) if call.operator == "ArgMin" else matrix(value, "softmax", "pair")
-    require(flow.shape != (1,) or flow.head == "pair", "it has only one value to choose from")
-    return Choice(flow, across_rows=not call.along_columns(0))
-
-
-def _look_up(call: Call, table: Value, index: Value) -> Choice | Sizes:
-    if isinstance(table, Sizes):
-        return onnx_shapes.first_size(call, table, index)
-    if not isinstance(table, np.ndarray) or not isinstance(index, Choice):
-        raise Unsupported("it does not look up the label of a class")
-    require(table.ndim == 1 and index.labels is None, "it does not look up the label of a class")
-    require(call.attributes.get("axis", 0) == 0, "its axis is not 0")
-    return replace(index, labels=_as_labels(table.tolist()))
-
-
-def _zip_map(call: Call, value: Value) -> Choice:
-    require(len(call.attributes) == 1, "it must have one list of labels")
-    require(
-        call.graph.dtype == np.float32,
-        "it takes only float32. Export with float32 rows, or with options={'zipmap': False}",
-    )
-    flow = matrix(value, "softmax", "pair")
-    require(flow.shape != (1,) or flow.head == "pair", "it has only one value to choose from")
-    return Choice(flow, _as_labels(*call.attributes.values()), is_map=True)
-
-
-def _as_labels(values: list[Any]) -> tuple[Label, ...]:
-    return tuple(x.decode(errors="replace") if isinstance(x, bytes) else x for x in values)
 
 
 def _cast(call: Call, value: Value) -> Value:
@@ -209,13 +192,16 @@ def _constant(call: Call) -> np.ndarray:
 
 
 # For each operator, its rule and the attributes that the rule accounts for.
-_RULES: dict[tuple[str, str], tuple[Callable[..., Value], str]] = {
+_RULES: dict[tuple[str, str], tuple[Callable[..., Value | tuple[Value, ...]], str]] = {
     ("", "Gemm"): (_product, "alpha beta transA transB"),
     ("", "MatMul"): (_product, ""),
     ("", "Add"): (_add, ""),
     ("", "Sub"): (_subtract, ""),
     ("", "Mul"): (_multiply, ""),
-    ("", "Neg"): (_negate, ""),
+    ("", "Div"): (_divide, ""),
+    ("", "Abs"): (onnx_heads.sizes, ""),
+    ("", "ReduceSum"): (onnx_heads.add_up, "axes keepdims"),
+    ("", "Neg"): (onnx_heads.negate, ""),
     ("", "Relu"): (_activation, ""),
     ("", "Sigmoid"): (_activation, ""),
     ("", "Tanh"): (_activation, ""),
@@ -224,12 +210,12 @@ _RULES: dict[tuple[str, str], tuple[Callable[..., Value], str]] = {
     ("", "Softplus"): (_activation, ""),
     ("", "Greater"): (_greater, ""),
     ("", "Where"): (_where, ""),
-    ("", "Softmax"): (_softmax, "axis"),
-    ("", "LogSoftmax"): (_softmax, "axis"),
-    ("", "Concat"): (_concat, "axis"),
-    ("", "ArgMax"): (_arg_max, "axis keepdims select_last_index"),
-    ("", "ArgMin"): (_arg_max, "axis keepdims select_last_index"),
-    ("", "Gather"): (_look_up, "axis"),
+    ("", "Softmax"): (onnx_heads.softmax, "axis"),
+    ("", "LogSoftmax"): (onnx_heads.softmax, "axis"),
+    ("", "Concat"): (onnx_heads.concat, "axis"),
+    ("", "ArgMax"): (onnx_heads.arg_max, "axis keepdims select_last_index"),
+    ("", "ArgMin"): (onnx_heads.arg_max, "axis keepdims select_last_index"),
+    ("", "Gather"): (onnx_heads.look_up, "axis"),
     ("", "Cast"): (_cast, "to"),
     ("", "Flatten"): (onnx_shapes.reshape, "axis"),
     ("", "Reshape"): (onnx_shapes.reshape, "allowzero"),
@@ -239,6 +225,11 @@ _RULES: dict[tuple[str, str], tuple[Callable[..., Value], str]] = {
     ("", "Identity"): (lambda call, value: value, ""),
     ("", "Constant"): (_constant, "value"),
     (ML_DOMAIN, "Scaler"): (_scaler, "offset scale"),
-    (ML_DOMAIN, "ArrayFeatureExtractor"): (_look_up, ""),
-    (ML_DOMAIN, "ZipMap"): (_zip_map, "classlabels_int64s classlabels_strings"),
+    (ML_DOMAIN, "LinearClassifier"): (
+        _linear_classifier,
+        "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform",
+    ),
+    (ML_DOMAIN, "Normalizer"): (onnx_heads.normalise, "norm"),
+    (ML_DOMAIN, "ArrayFeatureExtractor"): (onnx_heads.look_up, ""),
+    (ML_DOMAIN, "ZipMap"): (onnx_heads.zip_map, "classlabels_int64s classlabels_strings"),
 }

@@ -12,6 +12,7 @@ from constructor.model.encoding import Encoding
 from constructor.model.layers import Model, two_logits
 from constructor.model.scaling import Scaling
 from constructor.model.schema import Label
+from constructor.proof.bounds.scaling import is_foreign
 from constructor.proof.hashes import hash_weights
 from constructor.proof.integer.graph import is_integer_graph, read_integer_graph
 from constructor.proof.premises import check_model
@@ -24,7 +25,8 @@ from constructor.proof.readers.onnx_encoding import (
     guess_encoding,
 )
 from constructor.proof.readers.onnx_file import Graph, parse_graph
-from constructor.proof.readers.onnx_operators import apply_node, is_probability
+from constructor.proof.readers.onnx_heads import is_probability
+from constructor.proof.readers.onnx_operators import apply_node
 from constructor.proof.readers.onnx_values import Choice, Flow, Value
 
 _MOST_COLUMNS = 2**21
@@ -70,7 +72,8 @@ def read_onnx(content: bytes, folder: Path | None = None) -> Classifier:
             names = [name for name in node.input if name]
             if not all(name in values for name in names):
                 raise InputError(f"The graph's {node.op_type} node reads a step of the encoding.")
-            values[node.output[0]] = apply_node(node, [values[name] for name in names], graph)
+            found = apply_node(node, [values[name] for name in names], graph)
+            values.update(zip(node.output, found, strict=True))
 
     outputs = [values.get(n) for n in graph.outputs if n != VALID or n not in accounted_for]
     choices = [value for value in outputs if isinstance(value, Choice)]
@@ -114,7 +117,8 @@ def read_own(content: bytes) -> tuple[Model, Metadata]:
     if classifier.fault or classifier.others or classifier.model.squashed:
         raise InputError("The model was changed: class_index is not the ArgMax of its logits.")
     metadata, stored = classifier.metadata, classifier.metadata.certificate
-    unchanged = stored.weights_sha256 == hash_weights(classifier.model)
+    scaling = classifier.model.scaling
+    unchanged = stored.weights_sha256 == hash_weights(classifier.model) and not is_foreign(scaling)
     if not unchanged or metadata.columns_changed or stored.classes != metadata.schema.classes:
         void = stored.with_outcomes(lambda outcome: replace(outcome, proved=False))
         metadata = replace(metadata, certificate=replace(void, margin=None, guarantee=None))
@@ -157,13 +161,7 @@ def _as_model(flow: Flow, encoding: Encoding) -> Model:
         if last.activation is not None and not is_probability(flow):
             raise InputError(f"The graph ends in one {last.activation.name}, which names no class.")
         last = two_logits(last)
-    scaling = None
-    if flow.shift is not None or flow.factor is not None:
-        ones = np.ones(len(encoding.source), last.weight.dtype)
-        scaling = Scaling(
-            0 * ones if flow.shift is None else flow.shift,
-            ones if flow.factor is None else flow.factor,
-        )
+    scaling = Scaling.of(flow.steps, flow.fusable) if flow.steps else None
     squashed = flow.head is not None or is_probability(flow)
     model = Model(encoding, scaling, (*hidden, last), squashed)
     check_model(model)

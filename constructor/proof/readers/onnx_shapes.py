@@ -18,7 +18,7 @@ from constructor.proof.readers.onnx_values import (
 
 def reshape(call: Call, value: Value, shape: Value | None = None) -> Value:
     """Reshape, or Flatten where there is no ``shape``."""
-    wanted = None if shape is None else _entries(shape)
+    wanted = None if shape is None else entries(shape)
     if isinstance(value, Choice) and not value.is_map:
         require(wanted in ((-1,), (-1, 1)), "it does not leave one label a row")
         return value
@@ -35,7 +35,7 @@ def reshape(call: Call, value: Value, shape: Value | None = None) -> Value:
 
 def squeeze(call: Call, value: Value, axes: Value | None = None) -> Flow:
     """One logit a row, from the shape [N, 1] to [N]."""
-    wanted = tuple(call.attributes.get("axes", [1])) if axes is None else _entries(axes)
+    wanted = tuple(call.attributes.get("axes", [1])) if axes is None else entries(axes)
     require(wanted in ((1,), (-1,)), "it does not run along the classes")
     return _squeezed(_rows(value))
 
@@ -63,10 +63,11 @@ def unsqueeze(call: Call, value: Value, axes: Value | None = None) -> Sizes:
 
 def join_sizes(*values: Value) -> Sizes:
     """Concat, of the parts of a shape."""
-    return Sizes(tuple(entry for value in values for entry in _entries(value)))
+    return Sizes(tuple(entry for value in values for entry in entries(value)))
 
 
-def _entries(value: Value) -> tuple[int | None, ...]:
+def entries(value: Value) -> tuple[int | None, ...]:
+    """The entries of a shape, or of a list of axes."""
     if isinstance(value, Sizes):
         return value.entries
     if not isinstance(value, np.ndarray) or value.ndim != 1 or value.dtype != np.int64:

@@ -6,9 +6,10 @@ import onnxruntime
 import pytest
 import torch
 from skl2onnx import to_onnx
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 from torch.nn import functional
@@ -19,6 +20,7 @@ from constructor.errors import InputError
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 NAMES = np.array(["setosa", "versicolor", "virginica"])
+MEAN, DEVIATION = torch.tensor([3, 1.5, 1.9, 0.6]), torch.tensor([0.4, 0.2, 0.9, 0.3])
 
 
 class Written(nn.Module):
@@ -55,6 +57,9 @@ MODULES = {
     "written": lambda: Written(
         lambda m, x: m.second(functional.leaky_relu(m.first((x.view(-1, 4) - 3.0) * 0.7), 0.2))
     ),
+    "standardised": lambda: Written(lambda m, x: m.second((x.float() / 2 - MEAN) / DEVIATION)),
+    "stretched": lambda: Written(lambda m, x: m.second(-3 + DEVIATION * x.to(torch.float32))),
+    "row of biases": lambda: Written(lambda m, x: (x - 4) @ m.first.weight + MEAN[None]),
 }
 
 
@@ -164,6 +169,80 @@ def test_skl2onnx_exports_fail_on_the_rows_that_they_get_wrong(
     assert constructor.verify(tmp_path / "m.onnx", X, fitted.predict(X))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("labels", [NAMES, np.array([4, 4, 9])], ids=str)
+@pytest.mark.parametrize("scaler", [MinMaxScaler, StandardScaler])
+@pytest.mark.parametrize("learner", [LogisticRegression(C=0.1), MLPClassifier(5, random_state=0)])
+def test_skl2onnx_pipelines_are_proved_where_they_are_right(
+    learner, scaler, labels, dtype, iris, tmp_path
+):
+    X, y, path = iris[0].astype(dtype), labels[iris[1]], tmp_path / "m.onnx"
+    fitted = make_pipeline(scaler(), learner).fit(X, y)
+    options = {type(learner): {"zipmap": dtype == np.float32}}
+    path.write_bytes(to_onnx(fitted, X[:1], options=options).SerializeToString())
+    answers = onnxruntime.InferenceSession(path).run(None, {"X": X})[0].ravel()
+    assert (answers != y).any()
+    assert list(constructor.verify(path, X, y).failed_rows) == np.flatnonzero(answers != y).tolist()
+    assert constructor.verify(path, X, answers).radii.least > 0
+
+
+def test_a_linear_classifier_is_read_from_its_attributes(edit, iris):
+    fitted = RidgeClassifier().fit(*iris)
+    changed = edit(to_onnx(fitted, iris[0][:1]).SerializeToString())
+    assert constructor.verify(changed.save(), iris[0], fitted.predict(iris[0]))
+    changed.set("label", "classlabels_ints", [2, 1, 0])
+    assert constructor.verify(changed.save(), iris[0], 2 - fitted.predict(iris[0]))
+    changed.set("label", "post_transform", "PROBIT")
+    with pytest.raises(InputError, match="post_transform"):
+        constructor.verify(changed.save(), *iris)
+
+
+@pytest.mark.parametrize("shape", [(), (2, 1, 1), (1, 2, 1, 1), (3, 2), (2,), (1, 2, 3, 2)])
+def test_images_may_be_scaled_before_they_are_flattened(shape, tmp_path):
+    torch.manual_seed(0)
+    mean, deviation, images = torch.rand(shape), 0.1 + torch.rand(shape), torch.rand(40, 2, 3, 2)
+    module = Written(lambda m, x: m.second(((x.float() - mean) / deviation).flatten(1)))
+    module.second = nn.Linear(12, 3)
+    y = module(images).argmax(dim=1).numpy()
+    torch.onnx.export(module, (images.double(),), tmp_path / "m.onnx", dynamo=False)
+    for network in (module, tmp_path / "m.onnx"):
+        for X in (images.numpy(), images.flatten(1).numpy()):
+            assert constructor.verify(network, X, y).claims == {"exact": True, "float32": True}
+            assert len(constructor.verify(network, X, (y + 1) % 3).wrong_rows) == 40
+
+
+def test_the_shape_of_the_rows_decides_where_a_constant_falls():
+    torch.manual_seed(0)
+    mean, clips = torch.tensor([[[9.0]], [[-9.0]]]), torch.rand(40, 3, 2, 2, 1)
+    module = Written(lambda m, x: m.second((x - mean).flatten(1)))
+    module.second = nn.Linear(12, 3)
+    assert constructor.verify(module, clips.numpy(), module(clips).argmax(dim=1))
+
+
+def test_old_files_list_their_weights_as_inputs(edit, iris, tmp_path):
+    module, y, _ = own_answers("relu", iris[0])
+    old = {"opset_version": 8, "keep_initializers_as_inputs": True, "dynamo": False}
+    torch.onnx.export(module, (torch.tensor(iris[0]),), tmp_path / "m.onnx", **old)
+    changed = edit((tmp_path / "m.onnx").read_bytes())
+    assert changed.proto.ir_version == 3 and constructor.verify(changed.save(), iris[0], y)
+    changed.proto.ir_version = 4
+    with pytest.raises(InputError, match="replace its weights"):
+        constructor.verify(changed.save(), iris[0], y)
+
+
+def test_exports_keep_a_scaling_of_any_steps(run, iris, tmp_path):
+    module, y, _ = own_answers("standardised", iris[0])
+    model, data, X = tmp_path / "m.onnx", tmp_path / "d.npz", torch.tensor(iris[0])
+    torch.onnx.export(module, (X,), model, dynamo=False)
+    np.savez(data, X=iris[0], y=y)
+    for kind, name in (("torch", "m.pt"), ("vnnlib", "out")):
+        assert run("export", model, data, "--to", kind, "-o", tmp_path / name).code == 0
+    assert torch.equal(torch.jit.load(tmp_path / "m.pt")(X), module(X))
+    bare = onnxruntime.InferenceSession(tmp_path / "out" / "network.onnx")
+    expected = module(X[:1]).detach()
+    np.testing.assert_allclose(bare.run(None, {"X": iris[0][:1]})[0], expected, atol=1e-5)
+
+
 def test_another_kind_of_model_is_refused_by_its_operator(run, iris, tmp_path):
     tree = to_onnx(DecisionTreeClassifier().fit(*iris), iris[0][:1])
     (tmp_path / "m.onnx").write_bytes(tree.SerializeToString())
@@ -232,6 +311,8 @@ REFUSED = {
     "ParametrizedLinear": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)),
     "add": lambda: Written(lambda m, x: m.second(x + m.first(x))),
     "one chain": lambda: Written(changed_in_place),
+    "does not convert": lambda: Written(lambda m, x: m.second(x.double())),
+    "bias step": lambda: Written(lambda m, x: x @ m.first.weight + torch.zeros(150, 4)),
     "argmax": lambda: Written(lambda m, x: m.second(x).argmax(dim=0)),
     "reshape": lambda: Written(lambda m, x: m.second(x).view(-1)),
     "cannot trace": lambda: Written(lambda m, x: m.second(x) if x.sum() > 0 else x),
