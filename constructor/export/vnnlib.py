@@ -1,4 +1,8 @@
-"""Robustness properties in VNN-LIB, for verifiers such as Marabou and alpha-beta-CROWN."""
+"""Robustness properties in VNN-LIB 1.0, for verifiers such as Marabou."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +13,7 @@ from constructor.proof.bounds.neighbourhood import movable_features
 
 GRAPH_NAME = "network.onnx"
 _TIMEOUT = 300  # Seconds for each instance; the list's format asks for one.
+_FIRST_LINE = re.compile(rb"; Row (\d+) keeps class \d+ within .* units\), if this is unsat\.\n")
 
 
 def vnnlib_files(
@@ -26,6 +31,16 @@ def vnnlib_files(
         files[f"row_{row}.vnnlib"] = text.encode()
     instances = [f"{GRAPH_NAME},row_{row}.vnnlib,{_TIMEOUT}\n" for row in rows.tolist()]
     return files | {"instances.csv": "".join(instances).encode()}
+
+
+def remove_stale_properties(folder: Path, current: Collection[Path]) -> None:
+    """Remove the properties that an earlier export left in ``folder``, and no other file."""
+    for path in set(folder.glob("row_*.vnnlib")).difference(current):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                ours = _FIRST_LINE.fullmatch(file.readline(200))
+            if ours and path.name == f"row_{ours[1].decode()}.vnnlib":
+                path.unlink()
 
 
 def _box(model: Model, row: np.ndarray, radius: float, units: str) -> tuple[np.ndarray, np.ndarray]:
@@ -62,5 +77,6 @@ def _property(title: str, low: np.ndarray, high: np.ndarray, own: int, classes: 
 
 
 def _decimal(value: float) -> str:
-    # SMT-LIB has no exponents.
-    return np.format_float_positional(value, trim="0")
+    # SMT-LIB's numbers have neither an exponent nor a sign.
+    digits = np.format_float_positional(abs(value), trim="0")
+    return f"(- {digits})" if value < 0 else digits

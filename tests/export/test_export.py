@@ -24,7 +24,8 @@ def mixed(mixed_network, mixed_table, tmp_path):
 
 
 def box_of(path):
-    bounds = re.findall(r"\(assert \([<>]= X_\d+ (\S+)\)\)", path.read_text())
+    text = re.sub(r"\(- (\S+?)\)", r"-\1", path.read_text())
+    bounds = re.findall(r"\(assert \([<>]= X_\d+ (\S+)\)\)", text)
     return np.array(bounds, float).reshape(-1, 2).T
 
 
