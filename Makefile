@@ -1,20 +1,26 @@
 # Everything is installed into .venv, at the versions in constraints.txt.
 PYTHON ?= python3
 PYTEST_ARGS ?=
+LOWEST ?= .venv-lowest
 
 BIN := .venv/bin
 # Most of what gets installed is never imported, so compiling it all would only cost time.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
 	--constraint constraints.txt --editable
 
-.PHONY: demo test lint
+# With a process on each core, none gains from BLAS threads.
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/python -m pytest -n auto --dist loadfile $(PYTEST_ARGS)
+
+.PHONY: demo test test-lowest lint
 
 demo: .venv/.installed
 	$(BIN)/constructor demo
 
-# With a process on each core, none gains from BLAS threads.
 test: .venv/.installed-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist loadfile $(PYTEST_ARGS)
+	$(call PYTEST,$(BIN))
+
+test-lowest: $(LOWEST)/.installed
+	$(call PYTEST,$(LOWEST)/bin)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
@@ -35,3 +41,11 @@ $(BIN)/python:
 	@echo "Installing into .venv, with the test tools. The first time, this takes a few minutes."
 	$(INSTALL) '.[test]'
 	@touch .venv/.installed $@
+
+# The oldest release of each package that pyproject.toml names. They have wheels for Python 3.11.
+$(LOWEST)/.installed: pyproject.toml
+	@echo "Installing the lowest versions into $(LOWEST). On Linux, torch takes several GB."
+	test -x $(LOWEST)/bin/uv || { $(PYTHON) -m venv $(LOWEST) && $(LOWEST)/bin/python -m pip install --quiet uv; }
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --upgrade \
+		--resolution lowest-direct --editable '.[test]'
+	@touch $@

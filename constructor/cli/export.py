@@ -72,6 +72,7 @@ def export(
     quiet: Quiet = False,
 ) -> None:
     """Export a saved network: for verifiers, for torch, or as test vectors."""
+    from constructor.export.vnnlib import remove_stale_properties
     from constructor.proof.verification import open_subject
 
     if to != "vnnlib" and (radius is not None or units is not None):
@@ -99,6 +100,8 @@ def export(
             output.mkdir(parents=True, exist_ok=True)
         for path, content in files.items():
             write_atomically(path, content)
+        if to == "vnnlib":
+            remove_stale_properties(output, files)
     if dataset is not None and not quiet:
         note("\n".join(dataset.notes))
     if as_json:

@@ -1,6 +1,7 @@
 """Designs that start from parts: a method's own, or the user's."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from constructor.construction.cells import Cells
 from constructor.construction.design import WIDENED, WIDENING, Design, Steps
 from constructor.construction.parts.parts import Parts, check_grid_size, named_parts
-from constructor.construction.parts.split import ROOM, separate_parts
+from constructor.construction.parts.split import ROOM, PartsTouchError, separate_parts
 from constructor.construction.problem import Problem
 from constructor.errors import TooLargeError
+from constructor.geometry.planes import Plane, separate_rows
 from constructor.proof.margin import CLEARANCE
 
 
@@ -25,9 +27,10 @@ def find_parts(problem: Problem, steps: Steps) -> Parts:
 def cells_of_parts(problem: Problem, steps: Steps, parts: Parts, widening: int = 1) -> Cells:
     """A cell round each part. ``widening`` cuts the share of a gap that rounding may take."""
     points, limit = problem.points, problem.options.node_limit
-    separation = separate_parts(
-        points, parts, room=ROOM / widening, check_size=steps.check_size, **problem.solving
-    )
+    with _blaming_the_scaling(problem):
+        separation = separate_parts(
+            points, parts, room=ROOM / widening, check_size=steps.check_size, **problem.solving
+        )
     cells = steps.from_planes[0](points, separation, problem.default)
     if sum(cells.hidden) > limit:
         raise TooLargeError(
@@ -35,6 +38,18 @@ def cells_of_parts(problem: Problem, steps: Steps, parts: Parts, widening: int =
             f"{limit:,}. Raise --max-nodes, or give fewer parts."
         )
     return cells
+
+
+@contextmanager
+def _blaming_the_scaling(problem: Problem) -> Iterator[None]:
+    """Centring rounds the rows, and so can join two hulls that are apart in the user's data."""
+    try:
+        yield
+    except PartsTouchError as error:
+        (one, other), features = error.parts, problem.dataset.encoding.apply(problem.dataset.X)
+        if isinstance(separate_rows(features, one.rows, other.rows), Plane):
+            raise PartsTouchError.of(one, other, features.dtype) from None
+        raise
 
 
 def designs_from_parts(problem: Problem, steps: Steps) -> Iterator[Design]:
@@ -59,7 +74,8 @@ def _designs_with_margin(
     solving = {"check_size": check_grid_size, **problem.solving}
     if parts.names is not None:
         # Without a floor first: hulls that meet are an error, but hulls that are close are not.
-        parts = separate_parts(points, parts, **solving).parts
+        with _blaming_the_scaling(problem):
+            parts = separate_parts(points, parts, **solving).parts
     separation = separate_parts(points, parts, floor=CLEARANCE * margin, **solving)
     # Sharing may give a part a narrow face that was meant for two excused rows; the grid cannot.
     for from_planes in steps.from_planes:

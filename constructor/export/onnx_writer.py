@@ -6,6 +6,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 from constructor.errors import InputError
 from constructor.model.integer import IntegerModel
 from constructor.model.layers import Dense, Model
+from constructor.model.scaling import Step
 from constructor.proof.integer.graph import integer_graph
 from constructor.proof.readers.metadata import METADATA_KEY, Metadata, dump_metadata
 from constructor.proof.readers.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph
@@ -66,6 +67,9 @@ def write_logits_graph(model: Model) -> bytes:
     constants: dict[str, np.ndarray] = {}
     if model.scaling is None:
         nodes = _layer_nodes(model, INPUT, constants)
+    elif model.scaling.written:
+        layers = (*map(_as_layer, model.scaling.written), *model.layers)
+        nodes = _layer_nodes(Model(model.encoding, None, layers), INPUT, constants)
     else:
         # Marabou's Python reader has no Mul by a vector, and reads Sub as an addition.
         constants["offset"] = -model.scaling.shift[None, :]
@@ -84,6 +88,14 @@ def attach_metadata(graph: bytes, metadata: Metadata) -> bytes:
     return graph + tail.SerializeToString()
 
 
+def _as_layer(step: Step) -> Dense:
+    """A step of a scaling. It is exact, but for the rounding of a divisor's reciprocal."""
+    name, values = step
+    if name == "Sub":
+        return Dense(np.eye(len(values), dtype=values.dtype), -values)
+    return Dense(np.diag(1 / values if name == "Div" else values), np.zeros_like(values))
+
+
 def _with_factors(layers: tuple[Dense, ...], factor: np.ndarray) -> tuple[Dense, ...]:
     """Layers that first multiply by ``factor``. In real arithmetic nothing changes."""
     first = layers[0]
@@ -100,7 +112,10 @@ def _layer_nodes(model: Model, value: str, constants: dict[str, np.ndarray]) -> 
     if (reason := why_not_savable(model)) is not None:
         raise InputError(reason)
     steps: list[tuple[str, str, dict[str, np.ndarray], dict]] = []
-    if model.scaling is not None:
+    if model.scaling is not None and model.scaling.written:
+        for number, (name, values) in enumerate(model.scaling.written, 1):
+            steps.append((name, f"scaled{number}", {f"step{number}": values[None, :]}, {}))
+    elif model.scaling is not None:
         steps.append(("Sub", "centred", {"shift": model.scaling.shift[None, :]}, {}))
         steps.append(("Mul", "scaled", {"factor": model.scaling.factor[None, :]}, {}))
     for number, layer in enumerate(model.layers, 1):

@@ -11,7 +11,7 @@ from constructor.model.activations import Nonlinearity
 from constructor.model.integer import IntegerModel
 from constructor.model.layers import Dense, Model
 from constructor.model.torch_integer import IntegerLinear, Quantise
-from constructor.model.torch_layers import Encode, PythonActivation, Scale
+from constructor.model.torch_layers import Encode, PythonActivation, Scale, ScalingStep
 
 # torch's softplus is the identity above a threshold. Its default, 20, is too low for float64.
 SOFTPLUS_THRESHOLD = 40.0
@@ -26,7 +26,7 @@ def to_torch(model: Model) -> nn.Sequential:
         steps += [Quantise(model.quantiser), *map(IntegerLinear, model.layers)]
         return nn.Sequential(*steps).eval()
     if model.scaling is not None:
-        steps.append(Scale(model.scaling))
+        steps += [ScalingStep(step) for step in model.scaling.written] or [Scale(model.scaling)]
     for layer in model.layers:
         steps.append(_linear(layer))
         if layer.activation is not None:

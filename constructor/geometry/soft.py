@@ -9,7 +9,8 @@ gets less weight in the next step, so that the plane gives it up and fits the ot
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from constructor.geometry.kernels import compiled
 
 # More rows than this for each unknown add next to nothing to a Newton step's curvature.
 _ROWS_PER_UNKNOWN = 12
@@ -31,7 +32,7 @@ class Softness(NamedTuple):
     steepest: float = np.inf
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """The scores of ``points[rows]``, in the type of ``points``, without copying the rows."""
     normal = plane.astype(points.dtype)
@@ -67,7 +68,7 @@ def newton_plane(
     return _newton(points, rows, len(inside), start.copy(), settings, steps)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _newton(
     points: np.ndarray,
     rows: np.ndarray,
@@ -128,7 +129,7 @@ def _newton(
     return plane
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _weigh(shortfall: np.ndarray, full: float, inverse_scale: float, weight: np.ndarray) -> None:
     one, scale, top = np.float32(1), np.float32(inverse_scale), np.float32(full)
     for i in range(len(shortfall)):
@@ -137,7 +138,7 @@ def _weigh(shortfall: np.ndarray, full: float, inverse_scale: float, weight: np.
         weight[i] = top / (fade * fade)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _normal_equations(
     points: np.ndarray, rows: np.ndarray, split: int, shortfall: np.ndarray, weight: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
@@ -174,7 +175,7 @@ def _normal_equations(
     return np.dot(sample.T, sample), descent, centre, total_weight
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _solve(matrix: np.ndarray, ridge: float, vector: np.ndarray) -> None:
     """Overwrite the head of ``vector`` with ``(matrix + ridge I)^-1`` of it, by Cholesky."""
     size = len(matrix)
@@ -202,7 +203,7 @@ def _solve(matrix: np.ndarray, ridge: float, vector: np.ndarray) -> None:
             vector[k] -= row[k] * value
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _line_search(
     shortfall: np.ndarray, change: np.ndarray, weight: np.ndarray, along: float, across: float
 ) -> float:

@@ -6,7 +6,7 @@ from torch import nn
 
 from constructor.model.activations import Nonlinearity
 from constructor.model.encoding import Encoding, Feature
-from constructor.model.scaling import Scaling
+from constructor.model.scaling import OPERATIONS, Scaling, Step
 
 
 class Encode(nn.Module):
@@ -48,6 +48,20 @@ class Scale(nn.Module):
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         return (features - self.shift) * self.factor
+
+
+class ScalingStep(nn.Module):
+    """One of the steps of a scaling that was made elsewhere."""
+
+    constants: torch.Tensor
+
+    def __init__(self, step: Step) -> None:
+        super().__init__()
+        self.operation = step[0]
+        self.register_buffer("constants", torch.tensor(step[1]))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return OPERATIONS[self.operation](features, self.constants)
 
 
 class PythonActivation(nn.Module):

@@ -20,8 +20,8 @@ def hash_weights(model: Model) -> str:
             arrays += [array for array in vars(step).values() if isinstance(array, np.ndarray)]
         return _hash(model.arithmetic, arrays)
     if model.scaling is not None:
-        arrays += [model.scaling.shift, model.scaling.factor]
-    names = []
+        arrays += [values for _, values in model.scaling.steps]
+    names = [] if model.scaling is None else [name for name, _ in model.scaling.written]
     for layer in model.layers:
         arrays += [layer.weight, layer.bias]
         f = layer.activation

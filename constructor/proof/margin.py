@@ -7,12 +7,15 @@ import numpy as np
 
 from constructor.data.dataset import Dataset
 from constructor.model.layers import Model
+from constructor.model.scaling import Scaling
+from constructor.proof.bounds.neighbourhood import movable_features
 from constructor.proof.certificate import Guarantee
 from constructor.proof.radius import certified_at, certified_radii
 from constructor.support.neighbours import rival_distances
 
 # Two balls of radius R need 2 R between their centres. The rest is room for a face's own gap.
 CLEARANCE = 2.2
+_BLURRED = 16  # Rows this many roundings of a sum apart may be left with no radius at all.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,23 +38,38 @@ def row_radii(points: np.ndarray, y: np.ndarray, margin: float) -> tuple[np.ndar
 
 
 def stated_balls(model: Model, dataset: Dataset, stated: Guarantee) -> Balls:
-    """The margin that a file states, with only those rows excused that lie too close for it."""
-    close = np.empty(0, np.int64)
-    if stated.excused_rows:
-        points, scaling = model.encoding.apply(dataset.X), model.scaling
-        # The points that the build measured, so that a distance at the limit falls the same way.
-        if scaling is not None and (stated.units == "scaled" or (scaling.factor == 1).all()):
-            with np.errstate(all="ignore"):
-                points = scaling.apply(points)
-        if np.isfinite(points).all():
-            close = row_radii(points, dataset.y, stated.radius)[1]
+    """The margin that a file states, with only those rows excused that lie too close for it.
+
+    Nor can a file excuse a row from all of it: the row must keep half of what its distance allows.
+    """
+    close, least = np.empty(0, np.int64), np.zeros(len(dataset.y))
+    if stated.excused_rows and np.isfinite(points := _points(model, dataset, stated.units)).all():
+        allowed, close = row_radii(points, dataset.y, stated.radius)
+        size = np.abs(points).max(axis=1) * points.shape[1] ** 0.5
+        least = allowed / 2 - _BLURRED * (points.shape[1] + 1) * np.finfo(model.dtype).eps * size
     radii = list(stated.excused_radii)
     # The same rows have other numbers in a file without those that the build left out.
     if len(close) != len(radii):
         by_row = dict(zip(stated.excused_rows, radii, strict=True))
         close = close[np.isin(dataset.rows[close], stated.excused_rows)]
         radii = [by_row[row] for row in dataset.rows[close].tolist()]
-    return Balls(stated.radius, stated.units, close, np.array(radii, float))
+    return Balls(stated.radius, stated.units, close, np.maximum(radii, least[close]))
+
+
+def _points(model: Model, dataset: Dataset, units: str) -> np.ndarray:
+    """The points that a build measures, so that a distance at the limit falls the same way.
+
+    A changed graph must not bring rows nearer, by a far shift or by leaving out a column.
+    """
+    encoding, scaling = model.encoding, model.scaling
+    points = encoding.apply(dataset.X)
+    if scaling is not None and (units == "scaled" or (scaling.factor == 1).all()):
+        shift = np.clip(scaling.shift, points.min(axis=0), points.max(axis=0))
+        with np.errstate(all="ignore"):
+            points = Scaling(shift, scaling.factor).apply(points)
+    unread = encoding.codes == 0
+    unread[encoding.source[movable_features(model)]] = False
+    return np.hstack([points, np.nan_to_num(dataset.X[:, unread])]) if unread.any() else points
 
 
 def prove_balls(

@@ -89,7 +89,7 @@ def verify(
     >>> constructor.verify(network, X, ["even", "odd", "odd", "odd"]).failed_rows
     (3,)
     """
-    subject = open_subject(network, class_names)
+    subject = open_subject(network, class_names, tuple(getattr(X, "shape", ()))[1:])
     if y is None:
         raise InputError("The labels are missing: y is None.")
     model = subject.model
@@ -97,8 +97,10 @@ def verify(
     return verify_dataset(subject, dataset, radius, norm, units, jobs)
 
 
-def open_subject(network: Any, class_names: Sequence[Label] | None = None) -> Subject:
-    """What `verify` needs of a `Network`, a path or a torch module."""
+def open_subject(
+    network: Any, class_names: Sequence[Label] | None = None, shape: tuple[int, ...] = ()
+) -> Subject:
+    """What `verify` needs of a `Network`, a path, or a torch module with rows of ``shape``."""
     torch = sys.modules.get("torch")  # Whoever holds a module has imported torch.
     if isinstance(network, str | os.PathLike):
         classifier = read_file(network)
@@ -109,9 +111,9 @@ def open_subject(network: Any, class_names: Sequence[Label] | None = None) -> Su
     elif torch is not None and isinstance(network, torch.nn.Module):
         from constructor.proof.readers.torch_reader import from_torch, run_module
 
-        model = from_torch(network)
+        model = from_torch(network, shape)
         subject = _foreign(Classifier(model), class_names)
-        return replace(subject, run=lambda X: run_module(network, model, X))
+        return replace(subject, run=lambda X: run_module(network, model, X, shape))
     elif isinstance(getattr(network, "model", None), Model):
         units = margin_units(network.options)
         subject = Subject(Classifier(network.model), network.schema, units, network.certificate)
@@ -148,6 +150,7 @@ def verify_dataset(
     if (
         stated is not None
         and stated.guarantee
+        and stated.guarantee.radius > 0
         and stated.data_sha256 == hash_data(dataset.X, dataset.y)
     ):
         specification = Specification(

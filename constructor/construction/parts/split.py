@@ -61,6 +61,26 @@ class _Node:
     span: tuple[int, int] = (0, 0)
 
 
+class PartsTouchError(InputError):
+    """No plane was found between two of a user's ``parts``."""
+
+    parts: tuple[_Node, _Node]
+
+    @classmethod
+    def of(cls, one: _Node, other: _Node, blurred_by: np.dtype | None) -> "PartsTouchError":
+        """The error for hulls that meet, or whose gap is ``blurred_by`` a type's rounding."""
+        fault, cure = "meet, so no plane separates them", "Split"
+        if blurred_by is not None:
+            fault = f"are closer than the precision of {blurred_by} can tell apart"
+            cure = "Try --dtype float64, split" if blurred_by == np.float32 else cure
+        error = cls(
+            f"The convex hulls of {one.name} and {other.name} {fault}. "
+            f"{cure} one of the two, or leave out --parts to have parts found."
+        )
+        error.parts = one, other
+        return error
+
+
 @dataclass(frozen=True, eq=False)
 class _Demands:
     """What a plane has to meet."""
@@ -169,16 +189,8 @@ def _check_disjoint(demands: _Demands, one: _Node, other: _Node, found: Plane | 
     dtype = demands.points.dtype
     if isinstance(found, Overlap) and (demands.floor or demands.solver != "auto"):
         found = separate_rows(demands.points, one.rows, other.rows)  # It resolves thinner gaps.
-    if isinstance(found, Overlap):
-        fault = "meet"
-    elif found.reach * float(np.finfo(dtype).eps) > 2:
-        fault = f"meet, as far as {dtype.name} can tell"
-    else:
-        return
-    raise InputError(
-        f"The convex hulls of {one.name} and {other.name} {fault}, so no plane separates them. "
-        "Split one of the two, or leave out --parts to have parts found."
-    )
+    if isinstance(found, Overlap) or found.reach * float(np.finfo(dtype).eps) > 2:
+        raise PartsTouchError.of(one, other, None if isinstance(found, Overlap) else dtype)
 
 
 def _smaller_pairs(
