@@ -93,8 +93,18 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         """Construct the network and prove it, or raise `NotProvedError`.
 
         ``X`` has the shape (n_samples, n_features). ``parts``, of the shape (n_samples,) like
-        ``y``, names each row's part in a decomposition of your own.
+        ``y``, names each row's part in a decomposition of your own. After a failure, the estimator
+        is as it was before.
         """
+        before = dict(vars(self))
+        try:
+            return self._fit(X, y, parts)
+        except BaseException:
+            # The names and number of the columns are set early, and must not outlive a failure.
+            self.__dict__ = before
+            raise
+
+    def _fit(self, X: Any, y: Any, parts: Any) -> Self:
         options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
         if self.handle_unknown not in ("error", "impute"):
             raise InputError(f"handle_unknown is 'error' or 'impute', not {self.handle_unknown!r}.")

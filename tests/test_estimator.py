@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from constructor import ConstructedClassifier
-from constructor.errors import InputError
+from constructor.errors import InputError, TooLargeError
 
 X, Y = load_iris(return_X_y=True)
 
@@ -88,3 +88,21 @@ def test_folds_with_values_that_training_never_saw():
 def test_text_in_a_list_of_rows():
     rows = [["red", 1.5], ["blue", 1.5]]
     assert ConstructedClassifier().fit(rows, [True, False]).predict(rows).tolist() == [True, False]
+
+
+def test_a_failed_refit_leaves_the_old_state_whole():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    fitted = ConstructedClassifier().fit(frame, Y)
+    before = dict(vars(fitted))
+    with pytest.raises(InputError, match="equal rows"):
+        fitted.fit([[0], [0], [1]], ["a", "b", "b"])
+    assert vars(fitted).keys() == before.keys()
+    assert all(value is before[key] for key, value in vars(fitted).items())
+    assert fitted.score(frame, Y) == 1
+
+
+def test_a_failed_first_fit_leaves_nothing():
+    estimator = ConstructedClassifier(max_nodes=1)
+    with pytest.raises(TooLargeError):
+        estimator.fit(X, Y)
+    assert vars(estimator) == vars(clone(estimator))

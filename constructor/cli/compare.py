@@ -1,7 +1,7 @@
 """``constructor compare``: constructed networks beside trained ones."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,10 +9,15 @@ from constructor.cli import build_options as shape
 from constructor.cli.build import Report, check_report, check_savable
 from constructor.cli.data_options import Data, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, check_target, note, print_json, progress, say
+from constructor.cli.verify import ClassNames, split_names
 from constructor.errors import InputError
 from constructor.options import METHODS, Options
+from constructor.support.files import write_atomically
 from constructor.support.wording import counted
 from constructor.training.protocol import HIDDEN, HOLDOUT, Protocol
+
+if TYPE_CHECKING:
+    from constructor.data.dataset import Dataset
 
 
 def _option(metavar: str, text: str, *flag: str) -> object:
@@ -51,6 +56,15 @@ Batch = Annotated[
 ]
 Epochs = Annotated[int, _option("N", "The limit of training, which stops once no row is wrong.")]
 TuneEpochs = Annotated[int, _option("N", "The epochs of fine-tuning; 0 leaves it out.")]
+Boosting = Annotated[
+    bool, _option("", "Gradient-boosted trees as a baseline.", "--boosting/--no-boosting")
+]
+Models = Annotated[
+    list[Path] | None,
+    _option("MODEL.onnx", "A network of your own, measured as it is. May be repeated.", "--model"),
+]
+Chart = Annotated[Path | None, _option("FILE", "Draw accuracy against nodes, as .png or .svg.")]
+Regions = Annotated[Path | None, _option("FILE", "Draw the decision regions side by side.")]
 Save = Annotated[Path | None, _option("FOLDER", "Save every network there, as ONNX.")]
 
 
@@ -69,7 +83,12 @@ def compare(
     batch: Batch = None,
     epochs: Epochs = Protocol.epochs,
     tune_epochs: TuneEpochs = Protocol.tune_epochs,
+    boosting: Boosting = True,
+    models: Models = None,
+    class_names: ClassNames = None,
     save: Save = None,
+    chart: Chart = None,
+    regions: Regions = None,
     activation: shape.Activation = "relu",
     slope: shape.Slope = None,
     solver: shape.Solver = "auto",
@@ -90,10 +109,18 @@ def compare(
     the table that says so, and the exit status stays 0.
     """
     from constructor.data.load import load_dataset, load_for_model
-    from constructor.training.comparison import compare_datasets, reading_for_test
+    from constructor.training.comparison import compare_datasets, read_given, reading_for_test
 
     protocol = Protocol(
-        _names(methods), _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs
+        _names(methods),
+        _sizes(hidden),
+        seeds,
+        optimizer,
+        rate,
+        batch,
+        epochs,
+        tune_epochs,
+        boosting,
     )
     network = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
     options = Options(protocol.methods[0], *network, dtype=dtype)
@@ -102,28 +129,55 @@ def compare(
         raise InputError("--test-labels needs the rows that they belong to: give --test.")
     if data == test == "-":
         raise InputError("Only one of DATA and --test can come from standard input.")
-    check_report(report, data, test, reading.get("labels"), test_labels, save)
+    if models and "-" in (data, test):
+        raise InputError("--model reads the rows a second time, so they must come from a file.")
+    used = [data, test, reading.get("labels"), test_labels, save, *(models or ())]
+    check_report(report, *used)
+    pictures = {view: path for view, path in (("chart", chart), ("regions", regions)) if path}
+    for path in pictures.values():
+        check_target(path, *used)
+        used.append(path)
+        if path.suffix.lower() not in (".png", ".svg"):
+            raise InputError(f"Cannot tell what to write to {path}: end it in .png or .svg.")
     if save is not None:
         check_savable(options, dtype)
         _check_folder(save)
 
+    like = reading_for_test(reading)
+
+    def read_tests(*form: Any) -> "Dataset | None":
+        if test is None:
+            return None
+        return load_for_model(test, *form, labelled=True, **like, labels=test_labels)
+
+    def read(*form: Any) -> tuple["Dataset", "Dataset | None"]:
+        rows = load_for_model(data, *form, labelled=True, **like, labels=reading.get("labels"))
+        return rows, read_tests(*form)
+
     with progress(quiet):
-        train, tests = load_dataset(data, dtype=dtype, **reading), None
-        if test is not None:
-            like = reading_for_test(reading) | {"labels": test_labels}
-            tests = load_for_model(test, train.schema, train.encoding, dtype, labelled=True, **like)
-        comparison = compare_datasets(train, tests, options, protocol, holdout)
+        train = load_dataset(data, dtype=dtype, **reading)
+        tests = read_tests(train.schema, train.encoding, dtype)
+        paths = {str(path): path for path in models or ()}
+        given = read_given(paths, split_names(class_names), read, train.X)
+        comparison = compare_datasets(train, tests, options, protocol, holdout, given=given)
 
     # The table comes first, so that a full disk cannot cost the user the results.
     if as_json:
         print_json(comparison.to_json())
     else:
-        read = [*train.notes, *(tests.notes if tests is not None else ())]
-        say("\n".join([*dict.fromkeys(read), "", str(comparison), "", *comparison.notes]))
+        notes = [*train.notes, *(tests.notes if tests is not None else ())]
+        say("\n".join([*dict.fromkeys(notes), "", str(comparison), "", *comparison.notes]))
     written = []
     with progress(quiet):
         if save is not None:
             written.append(f"Saved {counted(len(comparison.save(save)), 'network')} in {save}.")
+        for view, path in pictures.items():
+            from constructor.report.plotting import comparison_figure
+            from constructor.report.style import render
+
+            figure = comparison_figure(comparison, view)
+            write_atomically(path, render(figure, path.suffix.lower()[1:]))
+            written.append(f"Wrote the {view} to {path}.")
         if report is not None:
             from constructor.report.compare_report import write_compare_report
 

@@ -8,6 +8,7 @@ import typer
 from constructor.cli.build_options import Scale
 from constructor.cli.data_options import Data, Dtype, ReadingOptions, reads_data
 from constructor.cli.output import Quiet, check_target, counted, note, progress, say
+from constructor.cli.verify import ClassNames, split_names
 from constructor.errors import InputError
 from constructor.support.files import write_atomically
 
@@ -21,7 +22,9 @@ Output = Annotated[
 ]
 SavedModel = Annotated[
     Path | None,
-    typer.Option("--model", metavar="MODEL.onnx", help="A network to show at work on the rows."),
+    typer.Option(
+        "--model", metavar="MODEL.onnx", help="A network to show at work, made here or elsewhere."
+    ),
 ]
 View = Annotated[
     Literal["means", "regions", "layers", "rounds"] | None,
@@ -47,6 +50,7 @@ def plot(
     reading: ReadingOptions,
     output: Output,
     model: SavedModel = None,
+    class_names: ClassNames = None,
     view: View = None,
     dimensions: Dimensions = None,
     max_rows: MaxRows = None,
@@ -60,7 +64,7 @@ def plot(
         raise InputError(f"Cannot tell what to write to {output}: end it in .png, .svg or .html.")
     check_target(output, data, model, reading.get("labels"))
 
-    from constructor.api.network import load
+    from constructor.api.given import open_given
     from constructor.data.load import load_dataset, load_for_model
     from constructor.report import plotting
     from constructor.report.cloud import MAX_ROWS
@@ -72,11 +76,11 @@ def plot(
     plotting.check_view(view, axes, model is not None)
     reading = plotting.READING | reading
     with progress(quiet):
-        network = None if model is None else load(model)
+        network = None if model is None else open_given(model, split_names(class_names))
         if network is None:
             dataset = load_dataset(data, dtype=dtype, **reading)
         else:
-            expected = network.schema, network.model.encoding, network.model.dtype
+            expected = network.schema, network.encoding, network.dtype
             dataset = load_for_model(data, *expected, labelled=True, **reading)
         scene = plotting.scene_of(dataset, network, scale, max_rows or MAX_ROWS)
         if kind == "html":
@@ -86,6 +90,6 @@ def plot(
             views = [view or plotting.usual_view(scene, axes)]
             content = render(plotting.draw(scene, views[0], axes), kind)
     write_atomically(output, content)
-    for sentence in (*dataset.notes, *scene.notes):
+    for sentence in (*dataset.notes, *scene.notes, *plotting.wrong_notes(scene)):
         note(sentence)
     say(f"Wrote {output}, with {counted(len(views), 'view')}: {', '.join(views)}.")

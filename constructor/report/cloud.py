@@ -17,7 +17,7 @@ class Cloud:
     """``coordinates`` (rows, axes) of rows of the classes ``y``, with a title for each axis.
 
     ``means`` holds the mean of each class in ``np.unique(y)``. ``pinned`` counts the rows that
-    lay so far out that they were moved to the frame.
+    lay so far out that they were moved to the frame. ``wrong`` marks rows that a network misses.
     """
 
     coordinates: np.ndarray
@@ -25,6 +25,7 @@ class Cloud:
     means: np.ndarray
     titles: tuple[str, ...]
     pinned: int = 0
+    wrong: np.ndarray | None = None
 
 
 def choose_rows(y: np.ndarray, most: int) -> np.ndarray:

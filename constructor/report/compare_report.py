@@ -11,14 +11,15 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from constructor.report.page import Block, Bullets, Heading, HtmlTable, Picture, Verdict, page
 from constructor.report.plotting import scene_of
 from constructor.report.sections import certificate_section, data_sections
-from constructor.report.style import drawable, house_style, new_figure, palette
+from constructor.report.style import drawable, house_style, new_figure
+from constructor.report.views.side_by_side import side_by_side_figure
+from constructor.report.views.tradeoff import COLOURS, tradeoff_figure
 from constructor.support.files import write_atomically
 from constructor.support.wording import counted
 from constructor.training import table
 from constructor.training.comparison import Comparison
 from constructor.training.results import Result
 
-_KINDS = ("constructed", "trained", "fine-tuned")
 _PANELS = {
     "nodes": "Hidden nodes",
     "seconds": "Seconds",
@@ -41,8 +42,12 @@ def write_compare_report(path: str | os.PathLike[str], comparison: Comparison) -
         HtmlTable(table.HEADER, table.cells(comparison.results)),
     ]
     if ran:
+        blocks.append(Picture.of(tradeoff_figure(ran), "Test accuracy against hidden nodes"))
         blocks.append(Picture.of(results_figure(ran), "The table as a chart, with every seed"))
     blocks.append(Bullets(list(dict.fromkeys([*dataset.notes, *comparison.notes]))))
+    if ran:
+        regions = Picture.of(side_by_side_figure(comparison), "The decision regions of each")
+        blocks += [Heading("Decision regions, side by side"), regions]
     if networks:
         name, network = networks[0]
         blocks += [
@@ -56,8 +61,9 @@ def write_compare_report(path: str | os.PathLike[str], comparison: Comparison) -
 
 def comparison_verdict(results: Sequence[Result], train_rows: int, test_rows: int) -> Verdict:
     """Which networks are proved, and which wins on each count, whoever that is."""
-    proved = [result for result in results if result.proved]
-    unproved = [result for result in results if not result.proved]
+    networks = [result for result in results if result.kind != "boosted"]
+    proved = [result for result in networks if result.proved]
+    unproved = [result for result in networks if not result.proved]
     details = []
     if proved:
         details.append(f"Proved with every seed: {_names(proved)}.")
@@ -74,7 +80,7 @@ def comparison_verdict(results: Sequence[Result], train_rows: int, test_rows: in
             winners = [result for result, value in medians.items() if value == top]
             details.append(f"{words}, with {form.format(top)}: {_names(winners)}.")
     headline = (
-        f"For {len(proved)} of the {counted(len(results), 'network')} it is proved that all "
+        f"For {len(proved)} of the {counted(len(networks), 'network')} it is proved that all "
         f"{train_rows:,} training rows are right."
     )
     return Verdict(headline, details, "neutral")
@@ -83,7 +89,7 @@ def comparison_verdict(results: Sequence[Result], train_rows: int, test_rows: in
 def results_figure(results: Sequence[Result]) -> Figure:
     """A lane for each result and a panel for each measure, with a dot for each seed."""
     words = (
-        "Blue is constructed, orange is trained, and green is constructed and then fine-tuned. "
+        "Blue is constructed, orange trained, green fine-tuned, grey boosted and purple given. "
         "A dot is one seed, and a bar is the median. A hollow dot is a network without a proof."
     )
     with house_style():
@@ -101,7 +107,7 @@ def results_figure(results: Sequence[Result]) -> Figure:
 def _draw_measure(axes: Axes, results: Sequence[Result], measure: str) -> None:
     factor = 100 if measure == "test_accuracy" else 1
     for lane, result in enumerate(results):
-        colour = palette(len(_KINDS))[_KINDS.index(result.kind)]
+        colour = COLOURS[result.kind]
         for run in result.runs:
             if (value := getattr(run, measure)) is not None:
                 fill = colour if run.proved else "white"

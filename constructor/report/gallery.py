@@ -38,8 +38,8 @@ _SECTIONS = {
 def all_views(scene: Scene) -> list[str]:
     """Every view that can be drawn of ``scene``."""
     views = ["means"]
-    if scene.network is not None:
-        views += ["regions", "layers"] if lies_in_a_plane(scene.network) else ["layers"]
+    if (given := scene.given) is not None:
+        views += ["regions"] * lies_in_a_plane(given) + ["layers"] * (given.model is not None)
     return [*views, "rounds"] if len(np.unique(scene.dataset.y)) > 1 else views
 
 

@@ -1,6 +1,5 @@
 """From a data set, and perhaps a network, to each of the views."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -9,11 +8,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from constructor.api.network import Network, load
+from constructor.api.given import Given, open_given
+from constructor.api.network import Network
 from constructor.data.dataset import Dataset
 from constructor.data.load import arrays_for_model, from_arrays
 from constructor.data.scaling import choose_scaling
 from constructor.errors import InputError
+from constructor.model.schema import Label
+from constructor.options import check_choice
 from constructor.report.cloud import MAX_ROWS, Cloud, choose_rows, framed, mean_cloud
 from constructor.report.scatter import drawing_notes
 from constructor.report.style import drawable, house_style
@@ -21,8 +23,10 @@ from constructor.report.views.layers import affordable_rows, layers_figure
 from constructor.report.views.means import means_figure
 from constructor.report.views.regions import lies_in_a_plane, regions_figure
 from constructor.report.views.rounds import rounds_figure
+from constructor.report.views.tradeoff import tradeoff_figure
 from constructor.support import progress
 from constructor.support.wording import counted
+from constructor.training.comparison import Comparison
 
 VIEWS = ("means", "regions", "layers", "rounds")
 READING: dict[str, Any] = {"conflicts": "keep"}  # Equal rows of two classes can well be drawn.
@@ -30,21 +34,26 @@ READING: dict[str, Any] = {"conflicts": "keep"}  # Equal rows of two classes can
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """What is drawn. ``points`` are the features of ``dataset``, ``scaled`` or as they came."""
+    """What is drawn. ``points`` are the features of ``dataset``, ``scaled`` or as they came.
+
+    ``wrong`` marks the rows to which the ``given`` network gives another label.
+    """
 
     dataset: Dataset
     points: np.ndarray
     scaled: bool
-    network: Network | None
+    given: Given | None
+    wrong: np.ndarray
     max_rows: int
     notes: tuple[str, ...]
 
 
 def plot(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
-    network: Network | str | os.PathLike[str] | None = None,
+    network: Any = None,
+    class_names: Sequence[Label] | None = None,
     view: str | None = None,
     dimensions: int = 2,
     scale: str = "auto",
@@ -53,30 +62,50 @@ def plot(
 ) -> Figure:
     """Draw the rows ``X`` with the labels ``y``, as `constructor plot` does.
 
-    ``view`` is "means", "rounds" or, with a ``network`` or the path of one, "regions" or "layers".
+    ``view`` is "means", "rounds" or, with a ``network``, "regions" or "layers". That is a
+    `Network`, the path of an ONNX file or an ``nn.Module``, with ``class_names`` as for `verify`.
+    ``X`` may also be what `compare` returns, with the ``view`` "chart" or "regions".
     ``reading`` takes the options for data that `constructor.build` takes, such as ``classes``.
     The figure belongs to no window: call its ``savefig``, or leave it as a notebook cell's value.
     """
+    if isinstance(X, Comparison):
+        return comparison_figure(X, view or "chart")
+    if y is None:
+        raise InputError("The labels are missing: y is None.")
     check_view(view, dimensions, network is not None)
-    reading = READING | reading
+    reading, given = READING | reading, None
     if network is None:
         dataset = from_arrays(X, y, **reading)
     else:
-        network = network if isinstance(network, Network) else load(network)
-        model = network.model
-        dataset = arrays_for_model(X, y, network.schema, model.encoding, model.dtype, **reading)
-    scene = scene_of(dataset, network, scale, max_rows)
+        given = open_given(network, class_names, X)
+        dataset = arrays_for_model(X, y, given.schema, given.encoding, given.dtype, **reading)
+    scene = scene_of(dataset, given, scale, max_rows)
     return draw(scene, view or usual_view(scene, dimensions), dimensions)
 
 
+def comparison_figure(comparison: Comparison, view: str) -> Figure:
+    """The chart of accuracy against nodes, or the decision regions side by side."""
+    check_choice("view", view, ("chart", "regions"))
+    if view == "chart":
+        return tradeoff_figure(comparison.results)
+    from constructor.report.views.side_by_side import side_by_side_figure  # It loads torch.
+
+    return side_by_side_figure(comparison)
+
+
 def scene_of(
-    dataset: Dataset, network: Network | None = None, scale: str = "auto", max_rows: int = MAX_ROWS
+    dataset: Dataset,
+    network: Given | Network | None = None,
+    scale: str = "auto",
+    max_rows: int = MAX_ROWS,
 ) -> Scene:
     """Scale the rows as ``network`` does, or else as a build with ``scale`` would."""
     if not isinstance(max_rows, Integral) or max_rows < 1:
         raise InputError(f"--max-rows must be a whole number from 1, not {max_rows!r}.")
     notes: tuple[str, ...] = ()
-    if network is not None:
+    given = open_given(network) if isinstance(network, Network) else network
+    if given is not None:
+        given.check_labels(dataset)
         if scale != "auto":
             raise InputError("--scale does not go with --model, which brings its own scaling.")
         known = dataset.y >= 0
@@ -87,19 +116,30 @@ def scene_of(
             notes = (f"Left out, for a label that the model lacks: {left_out}.",)
             dataset = replace(dataset, X=dataset.X[known], y=dataset.y[known])
     features = dataset.encoding.apply(dataset.X)
-    if network is None:
+    if given is None or given.model is None:
         scaling = choose_scaling(features, scale, dataset.image)
     else:
-        scaling = network.model.scaling
+        scaling = given.model.scaling
     points = features if scaling is None else scaling.apply(features)
-    return Scene(dataset, points, scaling is not None, network, int(max_rows), notes)
+    wrong = np.zeros(len(points), bool) if given is None else given.classify(dataset.X) != dataset.y
+    return Scene(dataset, points, scaling is not None, given, wrong, int(max_rows), notes)
+
+
+def wrong_notes(scene: Scene) -> list[str]:
+    """How many of all the rows the network gets wrong, if there is a network."""
+    rows, wrong = counted(len(scene.wrong), "row"), int(scene.wrong.sum())
+    if scene.given is None:
+        return []
+    return [f"The network gets {f'{wrong:,}' if wrong else 'none'} of the {rows} wrong."]
 
 
 def usual_view(scene: Scene, dimensions: int) -> str:
     """The view for someone who names none."""
-    if scene.network is None or dimensions == 3:
+    if scene.given is None or dimensions == 3:
         return "means"
-    return "regions" if lies_in_a_plane(scene.network) else "layers"
+    if lies_in_a_plane(scene.given):
+        return "regions"
+    return "means" if scene.given.model is None else "layers"
 
 
 def check_view(view: str | None, dimensions: int, has_network: bool) -> None:
@@ -117,27 +157,32 @@ def check_view(view: str | None, dimensions: int, has_network: bool) -> None:
 def draw(scene: Scene, view: str, dimensions: int = 2) -> Figure:
     """The figure of a view that `check_view` has let through."""
     progress.report(f"Drawing the {view} view")
-    dataset, network, classes = scene.dataset, scene.network, scene.dataset.schema.classes
+    dataset, given, classes = scene.dataset, scene.given, scene.dataset.schema.classes
+    marks = [*wrong_notes(scene), *["A ring marks each that is drawn."] * bool(scene.wrong.any())]
     with house_style():
         if view == "means":
             cloud = cloud_of(scene, dimensions, scene.max_rows)
-            return means_figure(cloud, classes, cloud_notes(scene, cloud))
+            return means_figure(cloud, classes, [*marks, *cloud_notes(scene, cloud)])
         if view == "rounds":
             if len(np.unique(dataset.y)) < 2:
                 raise InputError("Algorithm 1 needs rows of two classes, and these have one.")
             notes = [*_scaling_notes(scene), *scene.notes]
             return rounds_figure(scene.points, dataset.y, classes, scene.max_rows, notes)
-        assert network is not None
-        if view == "regions" and not lies_in_a_plane(network):
+        assert given is not None
+        if view == "regions" and not lies_in_a_plane(given):
             raise InputError(
                 "The regions view needs two columns of numbers with no missing values. "
-                "--view layers works for any model."
+                "--view layers works for any dense network."
             )
-        rows = choose_rows(dataset.y, min(scene.max_rows, affordable_rows(network.model)))
-        notes = [*drawing_notes(len(rows), len(dataset.y)), *scene.notes]
+        model, most = given.model, scene.max_rows
+        rows = choose_rows(dataset.y, most if model is None else min(most, affordable_rows(model)))
+        X, y = dataset.X[rows], dataset.y[rows]
+        notes = [*marks, *drawing_notes(len(rows), len(dataset.y)), *scene.notes]
         if view == "regions":
-            return regions_figure(network, dataset.X[rows], dataset.y[rows], notes)
-        return layers_figure(network.model, dataset.X[rows], dataset.y[rows], classes, notes)
+            return regions_figure(given, X, y, scene.wrong[rows], notes)
+        if model is None:
+            raise InputError("The layers view needs a plain dense classifier. Try --view means.")
+        return layers_figure(model, X, y, classes, notes)
 
 
 def cloud_of(scene: Scene, dimensions: int, most: int) -> Cloud:
@@ -150,10 +195,12 @@ def cloud_of(scene: Scene, dimensions: int, most: int) -> Cloud:
         )
     rows = choose_rows(dataset.y, most)
     if features > 1:
-        return mean_cloud(scene.points, dataset.y, rows, dimensions)
+        return replace(
+            mean_cloud(scene.points, dataset.y, rows, dimensions), wrong=scene.wrong[rows]
+        )
     values = dataset.encoding.apply(dataset.X[rows]).astype(float)
     title = drawable(dataset.schema.columns[0].name, 50)
-    return framed(values, dataset.y[rows], values[:0], (title,))
+    return replace(framed(values, dataset.y[rows], values[:0], (title,)), wrong=scene.wrong[rows])
 
 
 def cloud_notes(scene: Scene, cloud: Cloud) -> Sequence[str]:

@@ -30,14 +30,24 @@ def draw_dots(
     axes.scatter(*coordinates.T, **(usual | style))
 
 
+def mark_wrong(axes: Axes, coordinates: np.ndarray, area: float | None = None) -> None:
+    """A ring round each row. The more rings, the finer."""
+    crowd = float(np.clip(8 / np.sqrt(1 + len(coordinates)), 0.35, 1))
+    ring: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 1.1 * crowd}
+    axes.scatter(*coordinates.T, zorder=6, label="wrong", **ring | {"s": area or 110 * crowd})
+
+
 def draw_cloud(axes: Axes, cloud: Cloud, classes: Sequence[object], piles: bool = False) -> None:
     """The rows of ``cloud`` in the plane. With ``piles``, rows on one spot make a larger dot."""
-    if cloud.coordinates.shape[1] == 1:
-        draw_lanes(axes, cloud.coordinates[:, 0], cloud.y, classes)
+    places = cloud.coordinates
+    if places.shape[1] == 1:
+        places = draw_lanes(axes, places[:, 0], cloud.y, classes)
     elif piles:
         _draw_piles(axes, cloud.coordinates, cloud.y, len(classes))
     else:
         draw_dots(axes, cloud.coordinates, cloud.y, len(classes))
+    if cloud.wrong is not None:
+        mark_wrong(axes, places[cloud.wrong])
     axes.set_xlabel(cloud.titles[0])
     if len(cloud.titles) > 1:
         axes.set_ylabel(cloud.titles[1])
@@ -45,15 +55,19 @@ def draw_cloud(axes: Axes, cloud: Cloud, classes: Sequence[object], piles: bool 
     axes.locator_params(axis="x", nbins=6)
 
 
-def draw_lanes(axes: Axes, values: np.ndarray, y: np.ndarray, classes: Sequence[object]) -> None:
-    """One number a row, with a lane for each class. The height within a lane means nothing."""
+def draw_lanes(
+    axes: Axes, values: np.ndarray, y: np.ndarray, classes: Sequence[object]
+) -> np.ndarray:
+    """One number a row, at any height in the lane of its class. Returns the dots' places."""
     present, lanes, sizes = np.unique(y, return_inverse=True, return_counts=True)
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(y)) * (sizes[lanes] > 12)
-    draw_dots(axes, np.column_stack([values, lanes + jitter]), y, len(classes))
+    places = np.column_stack([values, lanes + jitter])
+    draw_dots(axes, places, y, len(classes))
     named = np.arange(0, len(present), 1 if len(present) <= MOST_IN_LEGEND else len(present) // 12)
     axes.set_yticks(named, [drawable(classes[k], 20) for k in present[named]])
     axes.set_ylim(len(present) - 0.3, -0.7)
     axes.set_ylabel("Class")
+    return places
 
 
 def name_means(axes: Axes, cloud: Cloud, classes: Sequence[object], places: np.ndarray) -> None:

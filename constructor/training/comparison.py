@@ -1,25 +1,34 @@
 """Constructed networks beside trained ones, on the same rows and under the same proof."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from constructor.api.given import Given, open_given
 from constructor.data.dataset import Dataset
 from constructor.data.load import arrays_for_model, from_arrays
 from constructor.errors import InputError, for_caller
+from constructor.model.encoding import Encoding
+from constructor.model.schema import Label, Schema
 from constructor.options import METHODS, Options
 from constructor.support.wording import aligned
 from constructor.training import table
-from constructor.training.holdout import hold_out
+from constructor.training.holdout import hold_out, with_rows
 from constructor.training.protocol import HIDDEN, HOLDOUT, Protocol
 from constructor.training.results import Result
 from constructor.training.saving import save_results
 
 if TYPE_CHECKING:
     from torch import nn
+
+GivenRows = tuple[
+    Given, Dataset, Dataset | None
+]  # With the data, and any test rows, as it reads them.
 
 _BUILD_OPTIONS = {field.name for field in fields(Options)} - {"method"}
 
@@ -87,6 +96,9 @@ def compare(
     epochs: int = Protocol.epochs,
     tune_epochs: int = Protocol.tune_epochs,
     holdout: float | None = None,
+    boosting: bool = True,
+    network: Any = None,
+    class_names: Sequence[Label] | None = None,
     **options: Any,
 ) -> Comparison:
     """Construct networks for the rows, train others, and put them all to the same proof.
@@ -103,6 +115,10 @@ def compare(
     batch: the most rows in a step. Without it, 200, or fewer for a small set.
     epochs: the limit of training, which stops sooner once no row is wrong.
     tune_epochs: the epochs of fine-tuning; 0 leaves it out.
+    boosting: whether gradient-boosted trees are among the baselines.
+    network: a `Network`, the path of an ONNX file or an ``nn.Module`` from rows to logits, or
+        several by name. Each is measured and put to the proof as it is, without training.
+    class_names: the labels in logit order, for such a network that has none.
     options: those of `constructor.build`, but for ``method``.
 
     A method that is refused or not proved gives a result with a ``failure``, and raises nothing.
@@ -112,17 +128,25 @@ def compare(
     if (X_test is None) != (y_test is None):
         raise InputError("Give both X_test and y_test, or neither.")
     names = (methods,) if isinstance(methods, str) else tuple(dict.fromkeys(methods))
-    protocol = Protocol(names, _sizes(hidden), seeds, optimizer, rate, batch, epochs, tune_epochs)
+    training = optimizer, rate, batch, epochs, tune_epochs
+    protocol = Protocol(names, _sizes(hidden), seeds, *training, boosting)
     shape = Options(**{key: options.pop(key) for key in options.keys() & _BUILD_OPTIONS})
     train, test = from_arrays(X, y, dtype=shape.input_dtype, **options), None
+    reading = reading_for_test(options)
+
+    def read(*form: Any) -> tuple[Dataset, Dataset | None]:
+        rows = arrays_for_model(X, y, *form, **reading)
+        return rows, None if X_test is None else arrays_for_model(X_test, y_test, *form, **reading)
+
     if X_test is not None:
-        reading = reading_for_test(options)
-        test = arrays_for_model(
-            X_test, y_test, train.schema, train.encoding, train.X.dtype, **reading
-        )
+        form = train.schema, train.encoding, train.X.dtype
+        test = arrays_for_model(X_test, y_test, *form, **reading)
+    if not isinstance(network, Mapping):
+        network = {} if network is None else {"own network": network}
+    given = read_given(network, class_names, read, train.X)
     if modules is not None and not isinstance(modules, Mapping):
         modules = {"own module": modules}
-    return compare_datasets(train, test, shape, protocol, holdout, modules)
+    return compare_datasets(train, test, shape, protocol, holdout, modules, given)
 
 
 def compare_datasets(
@@ -132,19 +156,46 @@ def compare_datasets(
     protocol: Protocol,
     holdout: float | None = None,
     modules: "Mapping[str, nn.Module] | None" = None,
+    given: Mapping[str, GivenRows] | None = None,
 ) -> Comparison:
     """`compare`, for rows that are read and checked already."""
     from constructor.training.contest import run_contest
 
     if test is not None and holdout is not None:
         raise InputError("--holdout is for data without test rows. Give it or --test, not both.")
-    if not (protocol.methods or protocol.hidden or modules):
+    if not (protocol.methods or protocol.hidden or modules or given):
         raise InputError("There is nothing to compare: give a method, hidden sizes or a module.")
     held_out = test is None
     if test is None:
         train, test = hold_out(train, HOLDOUT if holdout is None else holdout, options.seed)
-    results = run_contest(train, test, options, protocol, modules or {})
+    theirs = {
+        name: (network, _same_rows(rows, train), _same_rows(tests or rows, test))
+        for name, (network, rows, tests) in (given or {}).items()
+    }
+    results = run_contest(train, test, options, protocol, modules or {}, theirs)
     return Comparison(results, train, test, protocol, held_out)
+
+
+def read_given(
+    networks: Mapping[str, Any],
+    class_names: Sequence[Label] | None,
+    read: Callable[[Schema, Encoding, np.dtype], tuple[Dataset, Dataset | None]],
+    X: np.ndarray,
+) -> dict[str, GivenRows]:
+    """Each network, with the data as ``read`` gives it for that network's columns and classes."""
+    if class_names is not None and not networks:
+        raise InputError("--class-names names the classes of a network that --model gives.")
+    opened = {}
+    for name, network in networks.items():
+        given = open_given(network, class_names, X)
+        rows, tests = read(given.schema, given.encoding, given.dtype)
+        given.check_labels(rows)
+        opened[name] = given, rows, tests
+    return opened
+
+
+def _same_rows(dataset: Dataset, like: Dataset) -> Dataset:
+    return with_rows(dataset, np.isin(dataset.rows, like.rows))
 
 
 def reading_for_test(reading: Mapping[str, Any]) -> dict[str, Any]:

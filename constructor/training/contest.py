@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from constructor.api.building import build
+from constructor.api.given import Given
 from constructor.construction.assembly.activations import resolve_activation, with_slope
 from constructor.construction.problem import pose
 from constructor.data.dataset import Dataset
@@ -19,12 +20,21 @@ from constructor.model.integer import IntegerModel
 from constructor.options import Options
 from constructor.support import progress
 from constructor.training import baselines, tuning
+from constructor.training.boosting import boosted_run
 from constructor.training.descent import Fit, fit, seeded, warm_up
 from constructor.training.protocol import Protocol
 from constructor.training.results import Result, Run
-from constructor.training.runs import Setup, constructed_run, module_run, trained_run, tuned_runs
+from constructor.training.runs import (
+    Setup,
+    constructed_run,
+    given_run,
+    module_run,
+    trained_run,
+    tuned_runs,
+)
 
 TUNED = ("fine-tuned, last epoch", "fine-tuned, best proved")
+BOOSTING = "gradient boosting"
 
 _TORCH_SLOPE = 0.01  # nn.LeakyReLU's default.
 
@@ -35,8 +45,9 @@ def run_contest(
     options: Options,
     protocol: Protocol,
     modules: Mapping[str, nn.Module],
+    given: Mapping[str, tuple[Given, Dataset, Dataset]],
 ) -> tuple[Result, ...]:
-    """The constructed networks, then those from a random start, then the fine-tuned ones."""
+    """The constructed networks, those from a random start, the fine-tuned ones, then the rest."""
     activation = _trainable(options)
     # Options that no method could take are the caller's error, and not a row of the table.
     pose(train, replace(options, margin=None))
@@ -66,7 +77,17 @@ def run_contest(
             start = partial(baselines.fresh_copy, module, train.X.dtype)
             trained.append(_trained(f"trained, {name}", start, module_run, setup, protocol, seeds))
         tuned = _tuned(first, setup, protocol) if first is not None and protocol.tune_epochs else ()
-    return (*built, *trained, *tuned)
+    rest = []
+    if protocol.boosting:
+        with _heading(BOOSTING):
+            rest.append(Result(BOOSTING, "boosted", tuple(boosted_run(setup, k) for k in seeds)))
+    for name, (network, own_train, own_test) in given.items():
+        with _heading(name):
+            run = given_run(
+                setup, seeds[0], network, replace(setup, train=own_train, test=own_test)
+            )
+        rest.append(Result(f"given, {name}", "given", (run,)))
+    return (*built, *trained, *tuned, *rest)
 
 
 def _constructed(setup: Setup, options: Options, seeds: range) -> Result:

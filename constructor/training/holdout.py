@@ -30,10 +30,11 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Datase
     # What fills in for a missing value is learnt from the training rows alone.
     encoding = choose_encoding(dataset.source, dataset.schema.columns, dataset.X[~held])
     dataset = replace(dataset, encoding=encoding)
-    return _with_rows(dataset, ~held), _with_rows(dataset, held)
+    return with_rows(dataset, ~held), with_rows(dataset, held)
 
 
-def _with_rows(dataset: Dataset, chosen: np.ndarray) -> Dataset:
+def with_rows(dataset: Dataset, chosen: np.ndarray) -> Dataset:
+    """The ``chosen`` rows alone."""
     return replace(
         dataset,
         X=dataset.X[chosen],

@@ -24,6 +24,7 @@ class Protocol:
     batch: int | None = None
     epochs: int = 200
     tune_epochs: int = 100
+    boosting: bool = True
 
     def __post_init__(self) -> None:
         for method in self.methods:

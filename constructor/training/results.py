@@ -1,8 +1,10 @@
 """What a comparison returns."""
 
 from dataclasses import dataclass, field
-from statistics import median, median_low
-from typing import TYPE_CHECKING, Any, Literal
+from statistics import median_low
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
 
 from constructor.model.layers import Model
 from constructor.proof.certificate import Certificate
@@ -10,9 +12,11 @@ from constructor.proof.certificate import Certificate
 if TYPE_CHECKING:
     from torch import nn
 
+    from constructor.api.given import Classify
     from constructor.api.network import Network
 
-Kind = Literal["constructed", "trained", "fine-tuned"]
+Kind = Literal["constructed", "trained", "fine-tuned", "boosted", "given"]
+KINDS = get_args(Kind)
 
 _MEASURES = ("nodes", "parameters", "seconds", "train_errors", "test_accuracy", "radius", "epochs")
 
@@ -21,18 +25,21 @@ _MEASURES = ("nodes", "parameters", "seconds", "train_errors", "test_accuracy", 
 class Run:
     """One network from one seed.
 
-    seconds: making the network and putting it to the proof.
+    parameters: None for boosted trees, and for a given module that the proof cannot read.
+    seconds: making the network and putting it to the proof; None for a given one.
     radius: the median certified Euclidean radius of test rows, in which a wrong row counts as 0.
     epochs: how long it was trained; None for a constructed network.
     network: a constructed network, as `constructor.build` returns it.
     module: a user's own module, trained, from features to logits. If the proof cannot read it,
         ``model``, ``certificate`` and ``radius`` are None and ``hidden`` is empty.
+    answers: the index of the class that it gives each training row, and each test row.
+    classify: the same for any rows; None if it reads them otherwise than the comparison does.
     """
 
     seed: int
     hidden: tuple[int, ...]
-    parameters: int
-    seconds: float
+    parameters: int | None
+    seconds: float | None
     train_errors: int
     test_accuracy: float
     radius: float | None
@@ -41,6 +48,8 @@ class Run:
     model: Model | None = field(default=None, repr=False)
     network: "Network | None" = field(default=None, repr=False)
     module: "nn.Module | None" = field(default=None, repr=False)
+    answers: tuple[np.ndarray, ...] = field(default=(), repr=False)
+    classify: "Classify | None" = field(default=None, repr=False)
 
     @property
     def nodes(self) -> int | None:
@@ -72,17 +81,15 @@ class Result:
         return [value for value in found if value is not None]
 
     def median(self, measure: str) -> Any:
-        """The median of `values`. That of a count is one of the counts."""
+        """The middle one of `values`; of two middle ones, the lower. So some run has it."""
         values = self.values(measure)
-        if not values:
-            return None
-        return median_low(values) if isinstance(values[0], int) else median(values)
+        return median_low(values) if values else None
 
     @property
     def hidden(self) -> tuple[int, ...] | None:
         """The hidden sizes of the run with the median number of nodes."""
-        sizes = sorted((run.hidden for run in self.runs if run.model is not None), key=sum)
-        return sizes[(len(sizes) - 1) // 2] if sizes else None
+        sizes = (run.hidden for run in self.runs if run.model is not None)
+        return next((hidden for hidden in sizes if sum(hidden) == self.median("nodes")), None)
 
     @property
     def seconds(self) -> float | None:

@@ -2,16 +2,19 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median_low
 
 import numpy as np
 from torch import nn
 
 from constructor.api.building import construct
+from constructor.api.given import Classify, Given, answers
 from constructor.api.network import Network
 from constructor.data.dataset import Dataset
+from constructor.data.labels import Matcher
 from constructor.errors import InputError
 from constructor.model.activations import Nonlinearity
-from constructor.model.inference import logits
 from constructor.model.layers import Model
 from constructor.model.scaling import Scaling
 from constructor.model.torch_layers import Encode, Scale
@@ -20,6 +23,7 @@ from constructor.proof.certificate import Certificate
 from constructor.proof.radius import certified_radii
 from constructor.proof.readers.torch_reader import from_torch
 from constructor.proof.specification import Specification, certify
+from constructor.proof.verification import verify_dataset
 from constructor.support import progress
 from constructor.training.descent import Epoch, Fit, Recipe, assess, descend, predicted, seeded
 from constructor.training.modules import layers_of
@@ -58,18 +62,50 @@ def trained_run(setup: Setup, seed: int, fit: Fit, activation: Nonlinearity) -> 
 
 def module_run(setup: Setup, seed: int, fit: Fit) -> Run:
     """The run of a user's module, with as much as the proof can say about it."""
-    train, test = setup.train, setup.test
+    train = setup.train
     encode = [] if train.encoding.is_plain else [Encode(train.encoding, train.X.dtype)]
     module = nn.Sequential(*encode, Scale(setup.scaling), fit.module).eval()
     try:
         model = from_torch(module)
     except InputError:
         parameters = sum(weight.numel() for weight in module.parameters())
-        accuracy = float(np.mean(predicted(module, test.X) == test.y))
-        run = Run(seed, (), parameters, fit.seconds, fit.train_errors, accuracy, None, fit.epochs)
+        run = unproved_run(setup, seed, partial(predicted, module), parameters, fit.seconds)
+        run = replace(run, epochs=fit.epochs)
     else:
         run = _proved_run(setup, seed, model, fit.seconds, fit.epochs)
     return replace(run, module=module)
+
+
+def given_run(setup: Setup, seed: int, given: Given, own: Setup) -> Run:
+    """The run of a user's network as it is. ``own`` has the same rows, as it reads them."""
+    if given.subject is None:
+        run = unproved_run(own, seed, given.classify, None, None)
+    else:
+        certificate = verify_dataset(given.subject, own.train, jobs=setup.jobs)
+        run = _measured(own, seed, given.subject.model, certificate, None)
+    found = map(Matcher(setup.train.schema.classes).find, given.schema.classes)
+    indices = np.array([*(-1 if index is None else index for index in found), -1])
+    alike = np.array_equal(own.train.X.astype(setup.train.X.dtype), setup.train.X)
+    return replace(
+        run,
+        answers=tuple(indices[said] for said in run.answers),
+        classify=partial(_translated, given, indices) if alike else None,
+    )
+
+
+def _translated(given: Given, indices: np.ndarray, X: np.ndarray) -> np.ndarray:
+    return indices[given.classify(X.astype(given.dtype))]
+
+
+def unproved_run(
+    setup: Setup, seed: int, classify: Classify, parameters: int | None, seconds: float | None
+) -> Run:
+    """What can be measured of any classifier, by running it."""
+    both = setup.train, setup.test
+    said = tuple(classify(rows.X) for rows in both)
+    train, test = ((of == rows.y) & (of >= 0) for of, rows in zip(said, both, strict=True))
+    figures = int(np.sum(~train)), float(np.mean(test)), None
+    return Run(seed, (), parameters, seconds, *figures, answers=said, classify=classify)
 
 
 def tuned_runs(setup: Setup, built: Run, network: Network, recipe: Recipe) -> tuple[Run, Run]:
@@ -78,7 +114,7 @@ def tuned_runs(setup: Setup, built: Run, network: Network, recipe: Recipe) -> tu
     Epoch 0 is the network as it was constructed. Both runs are charged for the construction.
     """
     train = setup.train
-    began = time.perf_counter() - built.seconds
+    began = time.perf_counter() - (built.seconds or 0.0)
     start = conditioned(network, train)
     points = start.points(train.X)
     module = Tunable(start.layers, points, train.image)
@@ -141,17 +177,14 @@ def _measured(
     seed: int,
     model: Model,
     certificate: Certificate,
-    seconds: float,
+    seconds: float | None,
     epochs: int | None = None,
 ) -> Run:
     progress.report("measuring")
-    return Run(
-        seed=seed,
+    parameters = sum(layer.weight.size + layer.bias.size for layer in model.layers)
+    return replace(
+        unproved_run(setup, seed, partial(answers, model, jobs=setup.jobs), parameters, seconds),
         hidden=model.hidden,
-        parameters=sum(layer.weight.size + layer.bias.size for layer in model.layers),
-        seconds=seconds,
-        train_errors=int(np.sum(~_right(model, setup.train, setup.jobs))),
-        test_accuracy=float(np.mean(_right(model, setup.test, setup.jobs))),
         radius=_median_radius(model, setup.test, setup.jobs),
         epochs=epochs,
         certificate=certificate,
@@ -159,13 +192,7 @@ def _measured(
     )
 
 
-def _right(model: Model, rows: Dataset, jobs: int | None) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        values = logits(model, rows.X, jobs)
-    return (values.argmax(axis=1) == rows.y) & ~np.isnan(values).any(axis=1)
-
-
 def _median_radius(model: Model, test: Dataset, jobs: int | None) -> float:
     """In the file's units, the only ones that networks with different scalings share."""
     chosen = np.random.default_rng(0).permutation(len(test.y))[:RADIUS_ROWS]
-    return float(np.median(certified_radii(model, test.X[chosen], test.y[chosen], jobs=jobs)))
+    return float(median_low(certified_radii(model, test.X[chosen], test.y[chosen], jobs=jobs)))

@@ -34,7 +34,7 @@ def save_results(results: Sequence[Result], schema: Schema, folder: Path) -> lis
 def _content(result: Result, run: Run, schema: Schema) -> bytes | None:
     if run.network is not None:
         return run.network.to_onnx()
-    if run.model is None or run.certificate is None:
+    if run.model is None or run.certificate is None or result.kind == "given":
         return None
     activation = run.model.layers[0].activation
     options = {

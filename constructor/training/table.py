@@ -29,16 +29,19 @@ def notes(
     """What a reader needs to know to judge the table."""
     origin = ", held out from each class" if held_out else ""
     sample = f"{RADIUS_ROWS} of the" if test_rows > RADIUS_ROWS else "the"
+    lower = ", the lower of the middle two" * (protocol.seeds % 2 == 0)
     sentences = [
         f"{counted(train_rows, 'training row')} and {counted(test_rows, 'test row')}{origin}. "
         + (
-            f"Figures are medians of {protocol.seeds} seeds." if protocol.seeds > 1 else "One seed."
+            f"Figures are medians of {protocol.seeds} seeds{lower}."
+            if protocol.seeds > 1
+            else "One seed."
         ),
         "Wrong rows and Proved are about the training rows. Seconds include the proof.",
         f"Radius is the median certified Euclidean radius of {sample} test rows, in the file's "
         "units; a wrong row counts as 0.",
     ]
-    if any(result.kind != "constructed" for result in results):
+    if any(result.kind in ("trained", "fine-tuned") for result in results):
         optimizer = {"adam": "Adam", "sgd": "SGD with momentum"}[protocol.optimizer]
         trial = " Rates come from short trials, which Seconds leave out." * (protocol.rate is None)
         sentences.append(
@@ -54,7 +57,11 @@ def _details(result: Result) -> str:
         as_built = ", the network as constructed" * (epochs == 0)
         facts += [f"rate {result.rate:g}", f"epoch {epochs}{as_built}"]
     sentences = [", ".join(facts) + "."] if facts else []
-    if any(run.model is None for run in result.runs):
+    if result.kind == "given":
+        sentences.append("It is measured as it is. If it has seen the test rows, it is flattered.")
+    if result.kind == "boosted":
+        sentences.append("scikit-learn's histogram-based trees, which no proof covers.")
+    elif any(run.model is None for run in result.runs):
         sentences.append("It is not a plain dense classifier, so the proof cannot read it.")
     if result.failure is not None:
         sentences.append(result.failure)
@@ -64,6 +71,8 @@ def _details(result: Result) -> str:
 def _verdict(result: Result) -> str:
     if not result.runs:
         return "not built"
+    if result.kind == "boosted":
+        return "-"
     if all(run.certificate is None for run in result.runs):
         return "unknown"
     proved = sum(run.proved for run in result.runs)

@@ -14,7 +14,7 @@ from constructor.geometry.class_means import mean_axes, project, variance_axes
 from constructor.model.inference import leads, logits
 from constructor.model.layers import Dense, Model
 from constructor.report.cloud import Cloud, framed
-from constructor.report.scatter import draw_cloud, draw_lanes, drawing_notes
+from constructor.report.scatter import draw_cloud, draw_lanes, drawing_notes, mark_wrong
 from constructor.report.style import FAINT, INK, MOST_IN_LEGEND, add_legend, new_figure
 from constructor.support.wording import counted
 
@@ -25,36 +25,44 @@ _LEAST_SPREAD = 0.1  # A cell's node runs from 0 to 1, so less than this is roun
 
 def affordable_rows(model: Model) -> int:
     """How many rows the picture can follow through a network as wide as this."""
-    return max(500, _NODE_VALUES // max(*model.hidden, model.layers[0].weight.shape[1]))
+    return max(500, _NODE_VALUES // max([*model.hidden, model.layers[0].weight.shape[1]]))
 
 
 def layers_figure(
     model: Model, X: np.ndarray, y: np.ndarray, classes: Sequence[object], notes: Sequence[str]
 ) -> Figure:
-    """A linear view of the input and of both hidden layers, then each row's lead at the output."""
+    """A linear view of the input and of the first and last hidden layer, then each row's lead."""
     stages = [model.points(X)]
-    stages += [logits(replace(model, layers=model.layers[:depth]), X) for depth in (1, 2)]
+    depths = sorted({1, len(model.hidden)}) if model.hidden else []
+    stages += [logits(replace(model, layers=model.layers[:depth]), X) for depth in depths]
     scores = logits(model, X)
     if not all(np.isfinite(values).all() for values in (*stages, scores)):
         raise InputError(f"Some rows are so large that the network overflows {model.dtype}.")
     angles = _angles_on_a_ring(stages[0], y, len(classes))
-    clouds = [_fitted_view(stage, y, angles) for stage in stages[:2]]
-    clouds.append(_parted_view(stages[2], y, scores, model.layers[-1], angles))
+    clouds = [_fitted_view(stage, y, angles) for stage in stages[:-1]]
+    clouds.append(_parted_view(stages[-1], y, scores, model.layers[-1], angles))
+    count = len(stages)
+    fitted = ("", "Panel 1 is a linear view", "Panels 1 and 2 are linear views")[count - 1]
     words = [
-        "Panels 1 and 2 are linear views, fitted to bring each class near a place of its own.",
-        "In panel 3 the dashed line is the output's hyperplane, seen edge on."
+        fitted and f"{fitted}, fitted to bring each class near a place of its own.",
+        f"In panel {count} the dashed line is the output's hyperplane, seen edge on."
         if len(classes) == 2
-        else "Panel 3 is unfolded along the output's hyperplanes: the space that they give to a "
-        "class is one sector, and a row further out is further from them.",
-        "Rows on one spot make a larger dot. In panel 4, a row past the dashed line is right.",
+        else f"Panel {count} is unfolded along the output's hyperplanes: the space that they give "
+        "to a class is one sector, and a row further out is further from them.",
+        "Rows on one spot make a larger dot. In the last panel, a row past the line is right.",
     ]
     pinned = max(cloud.pinned for cloud in clouds)
 
-    figure = new_figure(11, 8.2, [*words, *notes, *drawing_notes(0, 0, pinned)])
-    *panels, last = figure.subplots(2, 2).ravel()
+    figure = new_figure(
+        11, 8.2 if count == 3 else 4.2, [*words, *notes, *drawing_notes(0, 0, pinned)]
+    )
+    *panels, last = figure.subplots(*((2, 2) if count == 3 else (1, count + 1))).ravel()
     titles = [
         f"1. The input: {counted(stages[0].shape[1], 'feature')}",
-        *(f"{n + 1}. After layer {n}: {counted(model.hidden[n - 1], 'node')}" for n in (1, 2)),
+        *(
+            f"{place}. After layer {depth}: {counted(model.hidden[depth - 1], 'node')}"
+            for place, depth in enumerate(depths, 2)
+        ),
     ]
     for axes, cloud, title in zip(panels, clouds, titles, strict=True):
         draw_cloud(axes, cloud, classes, piles=True)
@@ -64,11 +72,11 @@ def layers_figure(
         if cloud.coordinates.shape[1] > 1:
             axes.set(yticks=[])
     if len(classes) == 2:
-        _mark_zero(panels[2], clouds[2].coordinates[:, 0])
-        panels[2].set_xlabel("The second class's logit less the first's")
+        _mark_zero(panels[-1], clouds[-1].coordinates[:, 0])
+        panels[-1].set_xlabel("The second class's logit less the first's")
     else:
-        _mark_sectors(panels[2], angles)
-    _draw_leads(last, leads(scores, y), y, classes)
+        _mark_sectors(panels[-1], angles)
+    _draw_leads(last, leads(scores, y), y, classes, count + 1)
     add_legend(figure, classes, y)
     return figure
 
@@ -152,10 +160,13 @@ def _mark_zero(axes: Axes, values: np.ndarray) -> None:
     axes.set_xlim(1.5 * values.min(initial=-0.2), 1.5 * values.max(initial=0.75))
 
 
-def _draw_leads(axes: Axes, lead: np.ndarray, y: np.ndarray, classes: Sequence[object]) -> None:
-    draw_lanes(axes, lead, y, classes)
+def _draw_leads(
+    axes: Axes, lead: np.ndarray, y: np.ndarray, classes: Sequence[object], number: int
+) -> None:
+    places = draw_lanes(axes, lead, y, classes)
+    mark_wrong(axes, places[~(lead > 0)])
     _mark_zero(axes, lead)
     wrong = int(np.count_nonzero(~(lead > 0)))
-    axes.set_title(f"4. The output: {wrong:,} of {counted(len(y), 'row')} wrong")
+    axes.set_title(f"{number}. The output: {wrong:,} of {counted(len(y), 'row')} wrong")
     axes.set_xlabel("Lead of the row's own logit over the best other one")
     axes.axvspan(axes.get_xlim()[0], 0, color="#f3f5f7", zorder=0)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d.proj3d import proj_transform
 
 from constructor.report.cloud import Cloud
-from constructor.report.scatter import draw_cloud, draw_dots, name_means
+from constructor.report.scatter import draw_cloud, draw_dots, mark_wrong, name_means
 from constructor.report.style import add_legend, new_figure
 
 AXES_NOTE = (
@@ -45,6 +45,8 @@ def means_figure(cloud: Cloud, classes: Sequence[object], notes: Sequence[str]) 
 def _draw_in_space(axes: Any, cloud: Cloud, classes: Sequence[object]) -> None:
     axes.computed_zorder = False
     draw_dots(axes, cloud.coordinates, cloud.y, len(classes))
+    if cloud.wrong is not None:
+        mark_wrong(axes, cloud.coordinates[cloud.wrong])
     axes.set(xlabel=cloud.titles[0], ylabel=cloud.titles[1], zlabel=cloud.titles[2])
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_pane_color("#fafbfc")

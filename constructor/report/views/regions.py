@@ -1,5 +1,6 @@
 """For two columns of numbers: the parts, their hulls, the faces and the decision regions."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
+from constructor.api.given import Given
 from constructor.api.network import Network
 from constructor.model.inference import logits
 from constructor.model.layers import Model
@@ -19,7 +21,7 @@ from constructor.report.outlines import (
     hull,
     parts_of_rows,
 )
-from constructor.report.scatter import draw_dots
+from constructor.report.scatter import draw_dots, mark_wrong
 from constructor.report.style import INK, add_legend, drawable, new_figure, palette
 from constructor.support.wording import counted
 
@@ -49,19 +51,36 @@ class RegionMap:
     borders: np.ndarray
     regions: np.ndarray
 
+    @classmethod
+    def plain(cls, low: np.ndarray, high: np.ndarray, answers: np.ndarray) -> "RegionMap":
+        """The regions alone, from the ``answers`` at the `pixel_places`."""
+        side, none = math.isqrt(len(answers)), np.empty((0, 2, 2))
+        return cls(low, high, [], np.empty(0, int), none, none, answers.reshape(side, side))
 
-def lies_in_a_plane(network: Network) -> bool:
+
+def lies_in_a_plane(given: Given) -> bool:
     """Whether the network's input is two columns of numbers, none of them ever missing."""
-    return network.model.encoding.is_plain and len(network.schema.columns) == 2
+    return given.encoding.is_plain and len(given.schema.columns) == 2
+
+
+def frame_round(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lower left and the upper right corner of a frame, with room round the ``places``."""
+    spread = np.ptp(places, axis=0)
+    border = np.where(spread > 0, 0.1 * spread, np.maximum(1.0, 1e-3 * np.abs(places[0])))
+    return places.min(axis=0) - border, places.max(axis=0) + border
+
+
+def pixel_places(side: int) -> np.ndarray:
+    """The centres of the pixels of the unit square, from the bottom row up."""
+    steps = (np.arange(side) + 1 / 2) / side
+    return np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
 
 
 def region_map(network: Network, X: np.ndarray, y: np.ndarray) -> RegionMap:
     """Everything that the picture shows of ``network``, in a frame round the rows ``X``."""
     model = network.model
     flat, scaling = X.astype(float), model.scaling
-    spread = np.ptp(flat, axis=0)
-    border = np.where(spread > 0, 0.1 * spread, np.maximum(1.0, 1e-3 * np.abs(flat[0])))
-    low, high = flat.min(axis=0) - border, flat.max(axis=0) + border
+    low, high = frame_round(flat)
     points, frame = flat, np.array([low, high])
     if scaling is not None:
         points, frame = scaling.apply(X).astype(float), scaling.apply(frame)
@@ -81,8 +100,6 @@ def region_map(network: Network, X: np.ndarray, y: np.ndarray) -> RegionMap:
         return np.asarray(logits(model, in_frame(places).astype(model.dtype)).argmax(axis=1))
 
     side = _pixels_a_side(model)
-    steps = (np.arange(side) + 1 / 2) / side
-    pixels = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     return RegionMap(
         low,
         high,
@@ -90,31 +107,41 @@ def region_map(network: Network, X: np.ndarray, y: np.ndarray) -> RegionMap:
         y[[rows[0] for rows in members]],
         in_frame(edges),
         in_frame(_borders(edges, answer, side)),
-        answer(pixels).reshape(side, side),
+        answer(pixel_places(side)).reshape(side, side),
     )
 
 
-def regions_figure(network: Network, X: np.ndarray, y: np.ndarray, notes: Sequence[str]) -> Figure:
-    """The parts in their hulls on the left, and the faces over the regions on the right."""
-    drawn, classes = region_map(network, X, y), network.classes
-    figure = new_figure(11, 5.2, [_caption(network), *notes])
-    left, right = figure.subplots(1, 2, sharex=True, sharey=True)
-    draw_hulls(left, drawn.hulls, palette(len(classes))[drawn.hull_classes])
-    draw_regions(right, drawn, len(classes))
-    draw_faces(right, drawn)
-    faces = {face for faces in network.faces_of_parts for face in faces}
-    left.set_title(f"{counted(len(drawn.hulls), 'part')} in convex hulls")
-    right.set_title(f"{counted(len(faces), 'face')} and the decision regions")
-    if not faces:
-        left.set_title("The rows")
-        right.set_title("The decision regions")
-    left.set_ylabel(drawable(network.schema.columns[1].name, 50))
-    for axes in (left, right):
+def regions_figure(
+    given: Given, X: np.ndarray, y: np.ndarray, wrong: np.ndarray, notes: Sequence[str]
+) -> Figure:
+    """The decision regions under the rows. A network with cells has its parts on their left."""
+    network, classes, columns = given.network, given.schema.classes, given.schema.columns
+    if network is None or not network.faces_of_parts:
+        low, high = frame_round(X.astype(float))
+        side = _PIXELS[1] // 2 if given.model is None else _pixels_a_side(given.model)
+        pixels = (low + pixel_places(side) * (high - low)).astype(given.dtype)
+        drawn = RegionMap.plain(low, high, given.classify(pixels))
+        figure = new_figure(7.5, 5.6, ["The shading is the network's answer.", *notes])
+        panels = [figure.subplots()]
+        panels[0].set_title("The decision regions")
+    else:
+        drawn = region_map(network, X, y)
+        figure = new_figure(11, 5.2, [_caption(network), *notes])
+        left, right = panels = list(figure.subplots(1, 2, sharex=True, sharey=True))
+        draw_hulls(left, drawn.hulls, palette(len(classes))[drawn.hull_classes])
+        draw_faces(right, drawn)
+        faces = {face for faces in network.faces_of_parts for face in faces}
+        left.set_title(f"{counted(len(drawn.hulls), 'part')} in convex hulls")
+        right.set_title(f"{counted(len(faces), 'face')} and the decision regions")
+    draw_regions(panels[-1], drawn, len(classes))
+    mark_wrong(panels[-1], X[wrong])
+    panels[0].set_ylabel(drawable(columns[1].name, 50))
+    for axes in panels:
         draw_dots(axes, X, y, len(classes), zorder=3)
-        axes.set_xlabel(drawable(network.schema.columns[0].name, 50))
+        axes.set_xlabel(drawable(columns[0].name, 50))
         axes.set(xlim=(drawn.low[0], drawn.high[0]), ylim=(drawn.low[1], drawn.high[1]))
         axes.locator_params(axis="x", nbins=6)
-    add_legend(figure, classes, np.union1d(y, drawn.regions))
+    add_legend(figure, classes, np.union1d(y, drawn.regions[drawn.regions >= 0]))
     return figure
 
 
@@ -127,7 +154,7 @@ def draw_hulls(axes: Axes, hulls: Sequence[np.ndarray], colours: np.ndarray) -> 
 
 def draw_regions(axes: Axes, drawn: RegionMap, n_classes: int) -> None:
     """The network's answer everywhere in the frame, in a tint of the class's colour."""
-    tints = 1 - _TINT * (1 - palette(n_classes))
+    tints = np.vstack([1 - _TINT * (1 - palette(n_classes)), np.ones(3)])  # White for no class.
     extent = (drawn.low[0], drawn.high[0], drawn.low[1], drawn.high[1])
     axes.imshow(tints[drawn.regions], origin="lower", extent=extent, aspect="auto")
 
@@ -141,8 +168,6 @@ def draw_faces(axes: Axes, drawn: RegionMap) -> None:
 
 
 def _caption(network: Network) -> str:
-    if not network.faces_of_parts:
-        return "The shading is the network's answer. Its readout fits every row with no cells."
     words = (
         "A part is the rows of one class that one cell holds, drawn with their convex hull. The "
         "shading is the network's answer. Lines are the cells' faces, dark where that changes."

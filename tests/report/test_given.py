@@ -1,0 +1,109 @@
+"""Pictures of networks that were not constructed, and of comparisons."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.datasets import make_moons
+from torch import nn
+
+import constructor
+from constructor.errors import InputError
+
+X, Y = make_moons(120, noise=0.2, random_state=0)
+QUICK = {"methods": ["compact"], "hidden": [], "seeds": 2, "epochs": 1, "tune_epochs": 0, "jobs": 1}
+
+
+def words(figure):
+    return " ".join(" ".join(text.get_text() for text in figure.texts).split())
+
+
+def rings(axes):
+    (marks,) = [marks for marks in axes.collections if marks.get_label() == "wrong"]
+    return np.asarray(marks.get_offsets())
+
+
+def module(*sizes, activation=nn.ReLU):
+    torch.manual_seed(0)
+    steps = [s for pair in zip(sizes, sizes[1:]) for s in (nn.Linear(*pair), activation())]  # noqa: B905, RUF007
+    return nn.Sequential(*steps[:-1])
+
+
+def missed(network, rows=X, y=Y):
+    return network(torch.tensor(rows).float()).argmax(dim=1).numpy() != y
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU])
+def test_a_modules_wrong_rows_are_counted_and_ringed(activation):
+    network = module(2, 5, 2, activation=activation)
+    figure, wrong = constructor.plot(X, Y, network=network), missed(network)
+    assert 0 < wrong.sum() < 120 and network.training
+    assert f"gets {wrong.sum()} of the 120 rows wrong" in words(figure)
+    assert np.allclose(np.sort(rings(figure.axes[0]), axis=0), np.sort(X[wrong], axis=0))
+
+
+@pytest.mark.parametrize(("hidden", "panels"), [((), 2), ((6,), 3), ((6, 5, 4), 4)])
+def test_the_layers_of_any_depth(iris, hidden, panels):
+    network = module(4, *hidden, 3)
+    figure = constructor.plot(*iris, network=network)
+    assert len(figure.axes) == panels
+    assert len(rings(figure.axes[-1])) == missed(network, *iris).sum()
+
+
+def test_a_module_that_cannot_be_read_is_still_run(iris):
+    network, names = module(4, 6, 3, activation=nn.GELU), np.array(["c", "a", "b"])
+    figure = constructor.plot(iris[0], names[iris[1]], network=network, class_names=names)
+    assert len(rings(figure.axes[0])) == missed(network, *iris).sum()
+    with pytest.raises(InputError, match="class_names="):
+        constructor.plot(iris[0], names[iris[1]], network=network)
+    with pytest.raises(InputError, match="must map rows of X to logits"):
+        constructor.plot(X, Y, network=network)
+    with pytest.raises(InputError, match="A dict is no network"):
+        constructor.plot(X, Y, network={})
+
+
+def test_a_saved_trained_network_is_not_said_to_fit(run, tmp_path):
+    comparison = constructor.compare(X, Y, **QUICK | {"methods": [], "hidden": (3, 3), "seeds": 1})
+    (path,) = comparison.save(tmp_path)
+    wrong = (constructor.load(path).predict(X) != Y).sum()
+    caption = words(constructor.plot(X, Y, network=path))
+    assert wrong and f"gets {wrong} of the 120 rows wrong" in caption and "fits" not in caption
+
+
+def test_a_comparisons_chart_and_regions():
+    mine = module(2, 5, 2)
+    comparison = constructor.compare(X, Y, network={"mine": mine}, **QUICK)
+    lines = constructor.plot(comparison).axes[0].lines
+    drawn = {(line.get_xdata()[0], line.get_ydata()[0]) for line in lines}
+    for result in comparison.results:
+        assert (result.median("nodes") or 0, 100 * result.test_accuracy) in drawn
+    panels = constructor.plot(comparison, view="regions").axes
+    for axes, result in zip(panels, comparison.results, strict=True):
+        first = result.runs[0]
+        assert axes.get_title("left").startswith(result.name)
+        assert len(rings(axes)) == first.train_errors + round(24 * (1 - first.test_accuracy))
+    assert len(rings(panels[-1])) == missed(mine).sum()
+
+
+def test_a_given_network_reads_the_rows_by_its_own_columns_and_classes(mixed_table):
+    frame, y = mixed_table
+    mine = constructor.build(frame[frame.columns[::-1]], y, classes=["van", "post", "lorry"])
+    comparison = constructor.compare(frame, y, network=mine, boosting=False, **QUICK)
+    result = comparison["given, own network"]
+    assert (result.proved, result.train_errors, result.test_accuracy) == (True, 0, 1)
+    figure = constructor.plot(comparison, view="regions")
+    assert len(rings(figure.axes[-1])) == 0 and "nearest row" in words(figure)
+
+
+def test_the_command_takes_a_model_and_writes_both_pictures(run, tmp_path):
+    data, model = tmp_path / "moons.csv", tmp_path / "m.onnx"
+    pd.DataFrame(X, columns=["a", "b"]).assign(label=Y).to_csv(data, index=False)
+    run("build", data, "-o", model)
+    flags = ["--method", "compact", "--hidden", "none", "--seeds", 1, "--epochs", 1, "--jobs", 1]
+    flags += ["--tune-epochs", 0, "--chart", tmp_path / "c.svg", "--regions", tmp_path / "r.png"]
+    results = run("compare", data, "--model", model, "--json", *flags).json["results"]
+    assert [result["kind"] for result in results] == ["constructed", "trained", "boosted", "given"]
+    assert results[-1]["proved"] and results[-1]["seconds"] is None
+    assert results[-2]["test_accuracy"] > 0.8 and results[-2]["nodes"] is None
+    assert b"<svg" in (tmp_path / "c.svg").read_bytes() and (tmp_path / "r.png").stat().st_size
+    assert run("compare", data, "--chart", tmp_path / "c.pdf").code == 2
