@@ -32,14 +32,14 @@ _PANELS = {
 def write_compare_report(path: str | os.PathLike[str], comparison: Comparison) -> None:
     """Write the page on ``comparison``."""
     dataset = comparison.train
-    ran = [result for result in comparison.results if result.runs]
+    ran = [result for result in comparison.all_results if result.runs]
     built = [(result.name, result.runs[0].network) for result in ran if result.runs[0].network]
     networks = [(f"The {name} network", network) for name, network in built if network]
     scene = scene_of(dataset, networks[0][1] if networks else None)
     blocks: list[Block] = [
-        comparison_verdict(comparison.results, len(dataset.y), len(comparison.test.y)),
+        comparison_verdict(comparison.all_results, len(dataset.y), len(comparison.test.y)),
         Heading("The results"),
-        HtmlTable(table.HEADER, table.cells(comparison.results)),
+        HtmlTable(table.HEADER, table.cells(comparison.all_results)),
     ]
     if ran:
         blocks.append(Picture.of(tradeoff_figure(ran), "Test accuracy against hidden nodes"))

@@ -87,7 +87,7 @@ def comparison_figure(comparison: Comparison, view: str) -> Figure:
     """The chart of accuracy against nodes, or the decision regions side by side."""
     check_choice("view", view, ("chart", "regions"))
     if view == "chart":
-        return tradeoff_figure(comparison.results)
+        return tradeoff_figure(comparison.all_results)
     from constructor.report.views.side_by_side import side_by_side_figure  # It loads torch.
 
     return side_by_side_figure(comparison)

@@ -35,8 +35,9 @@ _BUILD_OPTIONS = {field.name for field in fields(Options)} - {"method"}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The results, in the order of the table that ``print`` shows. Index it by a result's name.
+    """The table that ``print`` shows. Index it by a result's name.
 
+    ``results`` are those of networks, and ``baselines`` the others, which follow them.
     ``train``, ``test`` and ``protocol`` are the package's inner forms, and may change.
     """
 
@@ -45,24 +46,30 @@ class Comparison:
     test: Dataset
     protocol: Protocol
     held_out: bool
+    baselines: tuple[Result, ...] = ()
+
+    @property
+    def all_results(self) -> tuple[Result, ...]:
+        """Every row of the table."""
+        return (*self.results, *self.baselines)
 
     def __getitem__(self, name: str) -> Result:
-        return {result.name: result for result in self.results}[name]
+        return {result.name: result for result in self.all_results}[name]
 
     def __repr__(self) -> str:
-        return aligned([table.HEADER, *table.cells(self.results)])
+        return aligned([table.HEADER, *table.cells(self.all_results)])
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences on how the table was made, and on the networks that are missing from it."""
         rows = (len(self.train.y), len(self.test.y))
-        notes = table.notes(self.results, self.protocol, *rows, self.held_out)
+        notes = table.notes(self.all_results, self.protocol, *rows, self.held_out)
         return tuple(map(for_caller, notes))
 
     def to_json(self) -> dict[str, Any]:
         """What ``compare --json`` prints."""
         return {
-            "results": [result.to_json() for result in self.results],
+            "results": [result.to_json() for result in self.all_results],
             "classes": list(self.train.schema.classes),
             "train_rows": len(self.train.y),
             "test_rows": len(self.test.y),
@@ -172,8 +179,8 @@ def compare_datasets(
         name: (network, _same_rows(rows, train), _same_rows(tests or rows, test))
         for name, (network, rows, tests) in (given or {}).items()
     }
-    results = run_contest(train, test, options, protocol, modules or {}, theirs)
-    return Comparison(results, train, test, protocol, held_out)
+    results, baselines = run_contest(train, test, options, protocol, modules or {}, theirs)
+    return Comparison(results, train, test, protocol, held_out, baselines)
 
 
 def read_given(

@@ -77,17 +77,17 @@ def run_contest(
             start = partial(baselines.fresh_copy, module, train.X.dtype)
             trained.append(_trained(f"trained, {name}", start, module_run, setup, protocol, seeds))
         tuned = _tuned(first, setup, protocol) if first is not None and protocol.tune_epochs else ()
-    rest = []
+    boosted, rest = [], []
     if protocol.boosting:
         with _heading(BOOSTING):
-            rest.append(Result(BOOSTING, "boosted", tuple(boosted_run(setup, k) for k in seeds)))
+            boosted.append(Result(BOOSTING, "boosted", tuple(boosted_run(setup, k) for k in seeds)))
     for name, (network, own_train, own_test) in given.items():
         with _heading(name):
             run = given_run(
                 setup, seeds[0], network, replace(setup, train=own_train, test=own_test)
             )
         rest.append(Result(f"given, {name}", "given", (run,)))
-    return (*built, *trained, *tuned, *rest)
+    return (*built, *trained, *tuned, *rest), tuple(boosted)
 
 
 def _constructed(setup: Setup, options: Options, seeds: range) -> Result:

@@ -60,7 +60,7 @@ def test_a_stray_row_is_moved_to_the_frame_and_counted():
 
 def test_names_of_200_classes_do_not_cover_each_other():
     figure = constructor.plot(*make_blobs(1000, 5, centers=200, random_state=0))
-    render(figure, "png", dpi=100)
+    render(figure, "png")
     boxes = [name.get_window_extent() for name in figure.axes[0].texts]
     assert len(boxes) > 50 and not figure.legends
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)

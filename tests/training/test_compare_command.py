@@ -45,7 +45,7 @@ def test_json_files_and_report(run, tmp_path):
         assert [each["seed"] for each in result["runs"]] == [0, 1]
         assert result["name"] in page.read_text()
     assert (results[0]["train_errors"], results[0]["test_accuracy"]) == (0, 0.75)
-    assert len(list((tmp_path / "saved").iterdir())) == 2 * len(results)
+    assert len(list((tmp_path / "saved").iterdir())) == 2 * (len(results) - 1)  # No trees.
     assert run("verify", tmp_path / "saved/fine-tuned-best-proved-seed1.onnx", train).code == 0
 
 

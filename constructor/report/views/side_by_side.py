@@ -20,7 +20,7 @@ _VALUES = 2**23  # and the numbers that the rows for its pixels may hold.
 def side_by_side_figure(comparison: Comparison) -> Figure:
     """Each result's first seed, over the same rows, with the wrong and the test rows marked."""
     train, test = comparison.train, comparison.test
-    runs = {result.name: result.runs[0] for result in comparison.results if result.runs}
+    runs = {result.name: result.runs[0] for result in comparison.all_results if result.runs}
     known, classes = np.flatnonzero(test.y >= 0), train.schema.classes
     chosen = choose_rows(train.y, _MOST_ROWS[0]), known[choose_rows(test.y[known], _MOST_ROWS[1])]
     X = np.vstack([train.X[chosen[0]], test.X[chosen[1]]])
