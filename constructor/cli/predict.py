@@ -25,7 +25,7 @@ Units = Annotated[
 ]
 
 
-@reads_data(*FOR_A_MODEL, "conflicts")
+@reads_data(*FOR_A_MODEL, "conflicts", "drop_unlabelled")
 def predict(
     model: ModelFile,
     data: Data,
@@ -71,11 +71,11 @@ def predict(
             "Warning: This model was never proved, or was changed after its proof. Check it with "
             "constructor verify."
         )
-    if not quiet:
-        note("\n".join(rows.notes))
-        if radius:
-            distance = "Euclidean distances" if norm == "2" else "distances in the maximum norm"
-            note(f"The radii are {distance}, in {UNITS[measure]}.")
+    if notes := [text for text in rows.notes if not quiet or text.startswith("Warning:")]:
+        note("\n".join(notes))
+    if radius and not quiet:
+        distance = "Euclidean distances" if norm == "2" else "distances in the maximum norm"
+        note(f"The radii are {distance}, in {UNITS[measure]}.")
     if as_json:
         print_json(columns | ({"norm": norm, "units": measure} if radius else {}))
     else:

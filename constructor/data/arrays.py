@@ -2,9 +2,10 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from constructor.data import limits
 from constructor.data.numbers import BOOLEANS, number_text
-from constructor.data.table import IN_MEMORY, TEXT, Table, column_names, made_up_names
+from constructor.data.table import IN_MEMORY, TEXT, Declared, Table, column_names, made_up_names
 from constructor.errors import InputError
 
 
@@ -43,14 +44,26 @@ def as_vector(values: Any, what: str, count: int) -> np.ndarray:
     return _text(vector) if vector.dtype.kind == "M" else vector
 
 
-def table_from_columns(names: Sequence[Any], columns: Iterable[np.ndarray], source: str) -> Table:
-    """The table for columns of any type. Only text counts as a name."""
-    values = tuple(map(_column, columns))
+def table_from_columns(
+    names: Sequence[Any],
+    columns: Iterable[np.ndarray],
+    source: str,
+    categorical: Collection[int] = (),
+) -> Table:
+    """The table for columns of any type, some declared ``categorical``. Only text is a name."""
+    given = list(columns)
+    values = tuple(map(_column, given))
     if len({len(column) for column in values}) > 1:
         raise InputError(f"The columns of {source} differ in length.")
     named = any(isinstance(name, str) for name in names)
     titles = column_names([str(name) for name in names]) if named else made_up_names(len(names))
-    return Table(titles, values, np.arange(len(values[0]) if values else 0), named, source=source)
+    declared = {
+        titles[at]: Declared(categorical=at in categorical, typed=typed)
+        for at, column in enumerate(given)
+        if (typed := values[at].dtype == TEXT and _has_fractions(column)) or at in categorical
+    }
+    rows = np.arange(len(values[0]) if values else 0)
+    return Table(titles, values, rows, named, declared=declared, source=source)
 
 
 def without_torch(values: Any) -> Any:
@@ -115,9 +128,9 @@ def _features(X: Any, source: str) -> Table:
 def _from_frame(frame: Any, source: str) -> Table:
     limits.check_shape(source, *frame.shape)
     series = [column for _, column in frame.items()]
-    table = table_from_columns(list(frame.columns), map(_series_values, series), source)
-    declared = (n for n, s in zip(table.names, series, strict=True) if s.dtype == "category")
-    return replace(table, rows=np.arange(len(frame)), declared=frozenset(declared))
+    declared = {at for at, column in enumerate(series) if column.dtype == "category"}
+    table = table_from_columns(list(frame.columns), map(_series_values, series), source, declared)
+    return replace(table, rows=np.arange(len(frame)))
 
 
 def _series_values(series: Any) -> np.ndarray:
@@ -161,6 +174,12 @@ def _column(values: np.ndarray) -> np.ndarray:
             numbers = np.array(values.tolist())
             return numbers if numbers.dtype.kind in "iuf" else _text(values)
     return _text(values)
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    """Whether objects that become text include numbers that are written with a point."""
+    fractions = (float, np.floating, Decimal)
+    return values.dtype == object and any(isinstance(x, fractions) and x == x for x in values)
 
 
 def _text(values: np.ndarray) -> np.ndarray:

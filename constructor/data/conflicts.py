@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from constructor.data.dataset import Dataset
+from constructor.data.table import Table
 from constructor.errors import InputError
 from constructor.support.wording import counted, listed, quoted
 
@@ -29,16 +30,24 @@ def find_conflicts(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
 
 
 def resolve_conflicts(
-    dataset: Dataset, policy: str, unrounded: Callable[[np.ndarray], np.ndarray]
+    dataset: Dataset,
+    policy: str,
+    unrounded: Callable[[np.ndarray], np.ndarray],
+    table: Table | None = None,
 ) -> Dataset:
-    """``dataset`` with no conflicts left. ``unrounded`` gives rows as the source had them."""
+    """``dataset`` with no conflicts left. ``unrounded`` gives rows before their last rounding.
+
+    ``table`` has the rows as they were written, where their columns' kinds can still be chosen.
+    """
     groups = find_conflicts(dataset.X, dataset.y)
     if not groups:
         return dataset
     involved = np.concatenate(groups)
     real = find_conflicts(unrounded(involved), dataset.y[involved])
+    equal = [involved[group] for group in real]
+    codes = "" if table is None else _told_apart_as_codes(dataset, table, equal)
     if policy == "error":
-        raise _refusal(dataset, [involved[group] for group in real] or groups, rounded=not real)
+        raise _refusal(dataset, equal or groups, not real, codes)
     if policy == "majority":
         involved = np.concatenate([_outvoted(group, dataset.y[group]) for group in groups])
     dropped = np.sort(involved)
@@ -47,6 +56,7 @@ def resolve_conflicts(
         f"{counted(len(groups), 'group')} of equal rows with different labels: "
         f"{dataset.where(dropped)}."
     )
+    note += codes
     if sum(map(len, real)) < sum(map(len, groups)):
         note += " Some are equal only in float32, and --dtype float64 would keep those."
     return replace(
@@ -95,7 +105,22 @@ def _outvoted(group: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return group if tie else group[labels != counts.argmax()]
 
 
-def _refusal(dataset: Dataset, groups: list[np.ndarray], rounded: bool) -> InputError:
+def _told_apart_as_codes(dataset: Dataset, table: Table, groups: list[np.ndarray]) -> str:
+    """Advice for rows that are equal as numbers, but were written differently, as 007 and 07."""
+    for column, cells in zip(dataset.schema.columns, table.columns, strict=True):
+        for group in (
+            groups[:_SHOWN] if column.kind != "category" and cells.dtype.kind != "f" else ()
+        ):
+            written = dict.fromkeys(map(str, cells[group].tolist()))
+            if len(written) > 1:
+                return (
+                    f" In column {quoted(column.name)}, {listed(map(quoted, written), 3)} are read "
+                    f"as one value; --categorical {quoted(column.name)} tells them apart."
+                )
+    return ""
+
+
+def _refusal(dataset: Dataset, groups: list[np.ndarray], rounded: bool, codes: str) -> InputError:
     def describe(group: np.ndarray) -> str:
         labels = [dataset.schema.classes[index] for index in dict.fromkeys(dataset.y[group])]
         return f"{dataset.where(group)} are labelled {listed(map(quoted, labels))}"
@@ -109,7 +134,7 @@ def _refusal(dataset: Dataset, groups: list[np.ndarray], rounded: bool) -> Input
             f"{cases}. Use --dtype float64."
         )
     return InputError(
-        f"In {dataset.source}, equal rows have different labels: {cases}. No network can get "
-        "them all right. Correct them, or give --conflicts drop to leave them out, or "
+        f"In {dataset.source}, equal rows have different labels: {cases}.{codes} No network can "
+        "get them all right. Correct them, or give --conflicts drop to leave them out, or "
         "--conflicts majority to keep the most frequent label."
     )

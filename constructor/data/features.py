@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.data import limits
-from constructor.data.columns import Cells, Habits, guessed_column
+from constructor.data.columns.cells import Cells
+from constructor.data.columns.habits import Habits
+from constructor.data.columns.kinds import guessed_column
+from constructor.data.columns.values import read_column
 from constructor.data.numbers import is_number, number_text
 from constructor.data.reading import Reading
 from constructor.data.table import Table
@@ -24,6 +27,7 @@ class Matrix:
     columns: tuple[Column, ...]
     X: np.ndarray
     unrounded: Callable[[np.ndarray], np.ndarray]
+    notes: tuple[str, ...] = ()
 
 
 def guessed_matrix(
@@ -38,9 +42,10 @@ def guessed_matrix(
     values = np.empty((len(table.names), len(table.rows)))
     for index, name in enumerate(table.names):
         report("Reading columns", index, len(table.names))
-        column, values[index] = guessed_column(Cells(habits, index), name in categorical)
+        column, values[index] = guessed_column(Cells(table, index), habits, name in categorical)
         guessed.append(column)
-    return Matrix(tuple(guessed), _rounded(table, values.T, dtype)[0], _rows_of(values.T))
+    X = _rounded(table, values.T, dtype)[0]
+    return Matrix(tuple(guessed), X, _rows_of(values.T), habits.notes)
 
 
 def model_matrix(
@@ -61,15 +66,15 @@ def model_matrix(
         values = table.columns.astype(np.float64) if unread else table.columns
     else:
         values = np.empty((len(columns), len(table.rows)))
-    habits = Habits(table, reading)
+    habits, strict = Habits(table, reading, columns), stand_ins is None
     for index in unread:
-        values[index] = Cells(habits, index).read(columns[index], strict=stand_ins is None)
+        values[index] = read_column(Cells(table, index), habits, columns[index], strict=strict)[0]
     X, gaps = _rounded(table, values.T, dtype)
     if stand_ins is not None:
         X = np.where(encoding.known(X), X, stand_ins)
     elif gaps.any() or encoding.codes.any():
         _refuse_unknown(table, X, encoding)
-    return Matrix(tuple(columns), X, _rows_of(values.T))
+    return Matrix(tuple(columns), X, _rows_of(values.T), habits.notes)
 
 
 def choose_encoding(source: str, columns: Sequence[Column], X: np.ndarray) -> Encoding:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from constructor.data import limits
-from constructor.data.numbers import BOOLEANS, is_missing, is_number, parse_number
+from constructor.data.numbers import BOOLEANS, is_missing, is_number, marks_missing, parse_number
 from constructor.data.table import Table, distinct, tidy
 from constructor.errors import InputError
 from constructor.model.schema import Label
 from constructor.support.safe_csv import unguarded
-from constructor.support.wording import listed, quoted
+from constructor.support.wording import counted, listed, quoted
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _PLAIN = re.compile(r"[+-]?(0|[1-9][0-9]*)([.,][0-9]*)?([eE][+-]?[0-9]{1,3})?")
@@ -70,26 +70,34 @@ def in_order(labels: Iterable[Any]) -> list[Any]:
     return sorted(labels, key=key)
 
 
-def read_labels(table: Table, most: int | None = None) -> tuple[tuple[Label, ...], np.ndarray]:
-    """The classes of a table in order, at ``most`` so many, and each row's index among them."""
-    assert table.labels is not None
-    try:
-        values, inverse = distinct(table.labels)
-    except TypeError as error:
-        raise InputError("Each label must be one number, text or boolean.") from error
-    if most is not None:
-        advice = "If these are IDs or continuous values, name the column of classes with --label."
-        limits.check_limit(table.source, len(values), most, "classes", advice)
-    labels = [_python_value(value) for value in values]
-    if table.written:
-        labels = [tidy(label) if isinstance(label, str) else label for label in labels]
-    if (absent := _absent(labels, table.written)[inverse]).any():
+def labelled_rows(table: Table, known: Sequence[Label]) -> Table:
+    """``table`` without the rows that have no label. ``known`` is as for `read_labels`."""
+    labels, inverse = _distinct_labels(table)
+    absent = _absent(labels, table, known)[inverse]
+    if absent.all():
+        raise InputError(f"No row of {table.source} has a label. Name their column with --label.")
+    if not absent.any():
+        return table
+    rows = f"{counted(int(absent.sum()), 'row')}: {table.where(np.flatnonzero(absent))}"
+    return table.with_rows(~absent).noting(f"--drop-unlabelled left out {rows}.")
+
+
+def read_labels(
+    table: Table, most: int | None = None, known: Sequence[Label] = (), what: str = "label"
+) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The classes of a table in order, at ``most`` so many, and each row's index among them.
+
+    A model's ``known`` classes are never taken for missing labels.
+    """
+    labels, inverse = _distinct_labels(table, most, what)
+    if (absent := _absent(labels, table, known)[inverse]).any():
         column = f" in column {quoted(table.label)}" if table.label else ""
+        some = what == "label" and not absent.all()
         raise InputError(
-            f"In {table.source}, there is no label{column} on "
+            f"In {table.source}, there is no {what}{column} on "
             f"{table.where(np.flatnonzero(absent))}. Every row needs one."
-            + " If that is the wrong column, give --label."
-            * bool(column)
+            + " To leave such rows out, give --drop-unlabelled." * some
+            + " If that is the wrong column, give --label." * bool(column)
         )
     if table.written:
         labels = _as_written(labels)
@@ -117,17 +125,39 @@ def _python_value(value: Any) -> Any:
     return value if value is None or type(value) in (str, int, float, bool) else str(value)
 
 
-def _absent(labels: list[Any], written: bool) -> np.ndarray:
-    """Among words NA can be a class, but among numbers or booleans it is a gap."""
-    words = [label for label in labels if isinstance(label, str) and not is_missing(label)]
-    strict = bool(written and words) and all(
-        is_number(word) or word.lower() in BOOLEANS for word in words
-    )
+def _distinct_labels(
+    table: Table, most: int | None = None, what: str = "label"
+) -> tuple[list[Any], np.ndarray]:
+    assert table.labels is not None
+    try:
+        values, inverse = distinct(table.labels)
+    except TypeError as error:
+        raise InputError(f"Each {what} must be one number, text or boolean.") from error
+    if most is not None:
+        advice = "If these are IDs or continuous values, name the column of classes with --label."
+        limits.check_limit(table.source, len(values), most, "classes", advice)
+    labels = [_python_value(value) for value in values]
+    if table.written:
+        labels = [tidy(label) if isinstance(label, str) else label for label in labels]
+    return labels, inverse
+
+
+def _absent(labels: list[Any], table: Table, known: Sequence[Label]) -> np.ndarray:
+    """Among words NA or a dash can be a class, but among numbers or booleans it is a gap."""
+    texts = {label for label in labels if isinstance(label, str)}
+    marks = {text for text in texts if marks_missing(text)}
+    words = texts - marks
+    guessed = table.written and not table.said_of(table.label).categorical
+    if not (guessed and words and all(is_number(w) or w.lower() in BOOLEANS for w in words)):
+        marks = set()
+    # Beside 1 and 2, "none" may well be a class, and so may a dash beside a single number.
+    signs = {mark for mark in marks if len(words) > 1 and not mark.replace(" ", "").isalpha()}
+    gaps = {""} | (signs | set(filter(is_missing, marks))) - set(known)
     return np.array(
         [
             label is None
             or (isinstance(label, float) and not math.isfinite(label))
-            or (isinstance(label, str) and (not label or (strict and is_missing(label))))
+            or (isinstance(label, str) and label in gaps)
             for label in labels
         ],
         dtype=bool,

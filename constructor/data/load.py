@@ -22,7 +22,14 @@ from constructor.data.features import (
     guessed_matrix,
     model_matrix,
 )
-from constructor.data.labels import Matcher, find_class, is_continuous, label_array, read_labels
+from constructor.data.labels import (
+    Matcher,
+    find_class,
+    is_continuous,
+    label_array,
+    labelled_rows,
+    read_labels,
+)
 from constructor.data.notes import describe
 from constructor.data.reading import Reading, checked_reading
 from constructor.data.sources import Purpose, read_source
@@ -111,12 +118,13 @@ def _new_dataset(table: Table, reading: Reading, dtype: np.dtype) -> Dataset:
     keep = [table.names[index] for index in roles.columns_named(table, reading.keep, "--keep")]
     table = roles.split_for_building(table, reading)
     table, classes, y = _chosen_classes(table, reading, limits.MAX_CLASSES)
-    _check_classes(table, classes, any_labels or table.label in categorical)
+    any_labels |= table.label in categorical or table.said_of(table.label).categorical
+    _check_classes(table, classes, any_labels)
     matrix = guessed_matrix(table, reading, categorical & set(table.names), dtype)
     schema = Schema(matrix.columns, classes, table.label, table.named)
     encoding = choose_encoding(table.source, matrix.columns, matrix.X)
     notes = describe(schema, matrix.X, keep)
-    dataset = _dataset(table.noting(*notes), matrix, y, schema, encoding, reading.conflicts)
+    dataset = _dataset(table.noting(*notes), matrix, y, schema, encoding, reading.conflicts, True)
     return _without_empty_classes(dataset) if dataset.dropped_rows else dataset
 
 
@@ -134,7 +142,7 @@ def _model_dataset(
     if not labelled:
         matrix = model_matrix(table, reading, schema.columns, encoding, dtype, stand_ins)
         return _dataset(table, matrix, np.full(len(table.rows), -1), schema, encoding, None)
-    table, labels, y = _chosen_classes(table, reading)
+    table, labels, y = _chosen_classes(table, reading, known=schema.classes)
     matrix = model_matrix(table, reading, schema.columns, encoding, dtype, stand_ins)
     # Labels that the model lacks stay distinct until the conflicts among them are settled.
     matcher, known = Matcher(schema.classes), len(schema.classes)
@@ -156,6 +164,7 @@ def _dataset(
     schema: Schema,
     encoding: Encoding,
     conflicts: str | None,
+    new: bool = False,
 ) -> Dataset:
     size = f"{counted(len(y), 'row')} of {counted(len(matrix.columns), 'column')}"
     label = f"; the label is {quoted(table.label)}" if table.label else ""
@@ -170,9 +179,11 @@ def _dataset(
         parts=_part_names(table),
         image=table.image,
         source=table.source,
-        notes=(f"Read {size} from {table.source}{label}.", *table.notes),
+        notes=(f"Read {size} from {table.source}{label}.", *table.notes, *matrix.notes),
     )
-    return dataset if conflicts is None else resolve_conflicts(dataset, conflicts, matrix.unrounded)
+    if conflicts is None:
+        return dataset
+    return resolve_conflicts(dataset, conflicts, matrix.unrounded, table if new else None)
 
 
 def _check_size(table: Table) -> None:
@@ -191,9 +202,11 @@ def _categorical(table: Table, reading: Reading) -> tuple[set[str], bool]:
 
 
 def _chosen_classes(
-    table: Table, reading: Reading, most: int | None = None
+    table: Table, reading: Reading, most: int | None = None, known: Sequence[Label] = ()
 ) -> tuple[Table, tuple[Label, ...], np.ndarray]:
-    classes, y = read_labels(table, most)
+    if reading.drop_unlabelled:
+        table = labelled_rows(table, known)
+    classes, y = read_labels(table, most, known)
     if not reading.classes:
         return table, classes, y
     wanted = split_lists(reading.classes, lambda item: item in map(str, classes))
@@ -226,10 +239,7 @@ def _check_classes(table: Table, classes: Sequence[Label], any_labels: bool) -> 
 def _part_names(table: Table) -> np.ndarray | None:
     if table.parts is None:
         return None
-    try:
-        names, indices = read_labels(replace(table, labels=table.parts, label=None))
-    except InputError as error:
-        raise InputError(str(error).replace("label", "part")) from None
+    names, indices = read_labels(replace(table, labels=table.parts, label=None), what="part")
     return label_array(names)[indices]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from constructor.data.numbers import MISSING
+from constructor.data.numbers import MISSING, is_number, marks_missing
 from constructor.data.table import folded
 from constructor.model.schema import Column, Label, Schema
 from constructor.support.wording import counted, listed, quoted
@@ -13,6 +13,11 @@ from constructor.support.wording import counted, listed, quoted
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row([\W_]?(n[or]|num|number|names?))?"
     r"|n[or]\.?|#|unnamed: 0|column1)|.*[a-z](Id|ID)"
+)
+_NUMBER = r"[+-]?\d[\d.,]*"
+_CONDITION = re.compile(
+    rf"(?:[<>]=?|[≤≥]|!=) ?{_NUMBER}|not\(.*\)|\*|"
+    rf"[\[\](]? ?{_NUMBER} ?(?:\.\.|-|\u2013| to ) ?{_NUMBER} ?[\[\])]?"
 )
 _ENOUGH_ROWS = 10  # In fewer rows, distinct values are no sign of anything.
 
@@ -22,9 +27,10 @@ def describe(schema: Schema, X: np.ndarray, keep: Iterable[str]) -> list[str]:
     notes = [
         *_column_notes(schema.columns, X),
         *_id_notes(schema.columns, X, keep),
+        *_rule_notes(schema.columns),
         *_look_alikes("The classes", schema.classes),
     ]
-    if gaps := [label for label in schema.classes if str(label).lower() in MISSING]:
+    if gaps := [label for label in schema.classes if _may_be_missing(label, schema.classes)]:
         notes.append(f"Taken as a class, not as a missing label: {listed(map(quoted, gaps))}.")
     for column in schema.columns:
         if column.categories:
@@ -32,10 +38,36 @@ def describe(schema: Schema, X: np.ndarray, keep: Iterable[str]) -> list[str]:
     return notes
 
 
+def is_condition(text: str) -> bool:
+    """Whether a cell is a range, a comparison or a wildcard, as in a table of rules."""
+    return bool(_CONDITION.fullmatch(text))
+
+
+def _may_be_missing(label: Label, classes: Sequence[Label]) -> bool:
+    if marks_missing(text := str(label)) and text.lower() not in MISSING:
+        return all(is_number(str(other)) for other in classes if other != label)
+    return text.lower() in MISSING
+
+
+def _rule_notes(columns: Sequence[Column]) -> list[str]:
+    """A warning for conditions, which as categories say nothing of the values that meet them."""
+    found = []
+    for column in columns:
+        conditions = list(filter(is_condition, column.categories))
+        if "*" in conditions or (conditions and 2 * len(conditions) >= len(column.categories)):
+            found.append(f"{quoted(column.name)} ({listed(map(quoted, conditions), 3)})")
+    warning = (
+        f"Warning: Cells that look like conditions were read as plain categories: {listed(found)}. "
+        "If the rows are rules, give the file as --rules."
+    )
+    return [warning] if found else []
+
+
 def _column_notes(columns: Sequence[Column], X: np.ndarray) -> list[str]:
     """Sentences on each column's kind, and on the values that are missing."""
     notes = []
     titles = {"number": "Numbers", "category": "Categories", "boolean": "Booleans", "date": "Dates"}
+    titles |= {"time": "Times", "month": "Months"}
     for kind, title in titles.items():
         if chosen := [column for column in columns if column.kind == kind]:
             most = 8 if kind == "number" else 40
@@ -69,7 +101,9 @@ def _id_notes(columns: Sequence[Column], X: np.ndarray, keep: Iterable[str]) -> 
 
 
 def _is_id(column: Column, values: np.ndarray) -> bool:
-    if column.missing or column.kind in ("boolean", "date") or len(values) < 3:
+    if column.missing or column.kind not in ("number", "category") or len(values) < 3:
+        return False
+    if column.notation and column.notation.unit:
         return False
     named = bool(_ID_NAME.fullmatch(column.name))
     if not named and len(values) < _ENOUGH_ROWS:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,7 +10,12 @@ BOOLEANS = ("false", "true")
 
 _MARKS = {"point": ".", "comma": ","}
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"[+-]?([$€£¥]?) ?[+-]?\d[\d.,]*( ?[^\d\s.,]\D{0,11})?")
+_NO_VALUE = re.compile(
+    r"[-\u2010-\u2015\u2212.\u2026?_~:/]+|\\N|[(<\[]?(n[./]? ?[ad]\.?|k\. ?a\.?|n\.v\.t\.?|s/d|#nv|"
+    r"#n/d|none|nil|null|missing|unknown|undefined|blank|empty|no data|"
+    r"not (available|applicable|known|recorded))[)>\]]?",
+    re.IGNORECASE,
+)
 
 
 def _grammar(mark: str, other: str) -> re.Pattern[str]:
@@ -25,8 +29,13 @@ _GRAMMARS = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
 
 
 def is_missing(text: str) -> bool:
-    """Whether ``text`` stands for no value in a column of numbers, dates or booleans."""
+    """Whether ``text`` can stand for no value in a column of any kind."""
     return text.lower() in MISSING or text == "None"
+
+
+def marks_missing(text: str) -> bool:
+    """Whether ``text`` stands for no value among numbers, dates or times, as a dash does."""
+    return is_missing(text) or bool(_NO_VALUE.fullmatch(text))
 
 
 def parse_number(text: str, decimal: str = "point") -> float | None:
@@ -64,26 +73,18 @@ def plain_numbers(column: np.ndarray, decimal: str = "point") -> np.ndarray | No
         return None
 
 
-def decimal_votes(texts: Iterable[str]) -> dict[str, int]:
-    """For each decimal mark, how many of ``texts`` are numbers with that mark alone."""
-    votes = dict.fromkeys(_MARKS, 0)
-    for text in texts:
-        fitting = [decimal for decimal in _MARKS if parse_number(text, decimal) is not None]
-        if len(fitting) == 1:
-            votes[fitting[0]] += 1
-    return votes
+def decimal_shown(text: str) -> str:
+    """The decimal mark with which alone ``text`` is a number, if there is one."""
+    fitting = [decimal for decimal in _MARKS if parse_number(text, decimal) is not None]
+    if len(fitting) == 2 and "e" in text.lower() and reads_both_ways(text):
+        return "point" if "." in text else "comma"  # Nobody groups the digits of 1.234e5.
+    return fitting[0] if len(fitting) == 1 else ""
 
 
 def reads_both_ways(text: str) -> bool:
     """Whether ``text``, like 1,234, is one number with a decimal point and another without."""
     point, comma = parse_number(text, "point"), parse_number(text, "comma")
     return point is not None and comma is not None and point != comma
-
-
-def unit_of(text: str) -> str | None:
-    """The unit in ``$5``, ``5%`` or ``5 kg``."""
-    match = _WITH_UNIT.fullmatch(text)
-    return (match[1] + (match[2] or "")).strip() or None if match else None
 
 
 def number_text(number: float) -> str:

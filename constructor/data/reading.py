@@ -10,7 +10,7 @@ from constructor.errors import InputError
 _CHOICES = {
     "conflicts": ("error", "drop", "majority"),
     "decimal": ("point", "comma"),
-    "dates": ("day-first", "month-first"),
+    "dates": ("day-first", "month-first", "year-first"),
     "first_index": (0, 1),
 }
 _SYNONYMS = {
@@ -43,6 +43,7 @@ class Reading:
     text_encoding: str | None = None
     sheet: str | int | None = None
     first_index: int | None = None
+    drop_unlabelled: bool = False
 
 
 READING_OPTIONS = frozenset(field.name for field in fields(Reading))

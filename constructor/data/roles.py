@@ -23,6 +23,11 @@ def split_for_building(table: Table, reading: Reading) -> Table:
     taken = list(dropped)
     if dropped:
         table = table.noting(f"Left out by --drop: {_names(table, dropped)}.")
+    if unused := _declared_unused(table, reading, dropped):
+        table = table.noting(
+            f"Left out, as the file declares; see --keep: {_names(table, unused)}."
+        )
+        taken += unused
     if isinstance(reading.parts, str | int):
         taken.append(table.find(reading.parts, "--parts"))
         table = replace(table, parts=table.columns[taken[-1]])
@@ -63,7 +68,7 @@ def split_for_model(table: Table, reading: Reading, schema: Schema, labelled: bo
     spare = [index for index in spare if index != label]
     if features is None:
         features = _by_place(table, spare, schema)
-        if table.named != schema.named and table.lines is not None:
+        if table.named != schema.named and (table.named or table.lines is not None):
             table = table.noting("Columns are matched to the model's by their order, not by name.")
     elif spare:
         table = table.noting(f"Not used by the model: {_names(table, spare)}.")
@@ -79,6 +84,16 @@ def _names(table: Table, indices: Iterable[int]) -> str:
     return listed(quoted(table.names[index]) for index in indices)
 
 
+def _declared_unused(table: Table, reading: Reading, dropped: list[int]) -> list[int]:
+    """The columns that the source calls no features, and that no option asks for."""
+    if not any(declared.role for declared in table.declared.values()):
+        return []
+    label = None if reading.label is None else table.look_up(reading.label)
+    asked = {label, *dropped, *columns_named(table, reading.keep, "--keep")}
+    roles = (table.said_of(name).role for name in table.names)
+    return [index for index, role in enumerate(roles) if role == "unused" and index not in asked]
+
+
 def _labelled_by(table: Table, index: int) -> Table:
     return replace(table, labels=table.columns[index], label=table.names[index])
 
@@ -86,6 +101,9 @@ def _labelled_by(table: Table, index: int) -> Table:
 def _named_label(table: Table, reading: Reading, free: list[int]) -> int | None:
     if reading.label is not None:
         return table.find(reading.label, "--label")
+    for index in free if table.declared else ():
+        if table.said_of(table.names[index]).role == "label":
+            return index
     by_name = {folded(table.names[index]): index for index in reversed(free)}
     return next((by_name[name] for name in LABEL_NAMES if name in by_name), None)
 
@@ -166,7 +184,4 @@ def _by_place(table: Table, free: list[int], schema: Schema) -> list[int]:
             + " --label names its label, and --drop leaves columns out."
             * (len(free) > len(schema.columns))
         )
-    places = {table.names[index]: index for index in free}
-    if table.named and all(column.name in places for column in schema.columns):
-        return [places[column.name] for column in schema.columns]
     return free

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,24 @@ LABEL_NAMES = ("label", "class", "target", "y")
 _UNSEEN = dict.fromkeys(map(ord, "\0\u200b\ufeff")) | dict.fromkeys(map(ord, "\xa0\u202f"), " ")
 
 
+@dataclass(frozen=True)
+class Declared:
+    """What a source itself says of a column, which is then not guessed.
+
+    categorical: every value is a category, and only a blank is missing.
+    typed: it stores numbers as numbers, so the points in their text are decimal points.
+    percent: it shows those numbers as percentages.
+    pattern: the `strptime` pattern of its dates or times.
+    role: "label", or "unused" for a column that is no feature.
+    """
+
+    categorical: bool = False
+    typed: bool = False
+    percent: bool = False
+    pattern: str = ""
+    role: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Columns of equal length: of numbers (NaN where missing), or of `TEXT` (blank there).
@@ -25,8 +43,9 @@ class Table:
     columns: a tuple, or the transpose of a matrix of numbers, which is then never copied.
     rows, lines: as in `Dataset`.
     labels, parts: for a source that keeps them apart from its columns.
-    declared: the names of the columns that the source itself calls categorical.
+    declared: by name, for the columns of which the source says something.
     written: whether the labels are text from a file, and not Python values.
+    separator: what stood between the cells of a text file.
     """
 
     names: tuple[str, ...]
@@ -37,11 +56,16 @@ class Table:
     labels: np.ndarray | None = None
     label: str | None = None
     parts: np.ndarray | None = None
-    declared: frozenset[str] = frozenset()
+    declared: Mapping[str, Declared] = field(default_factory=dict)
     written: bool = False
     image: bool = False
     source: str = IN_MEMORY
     notes: tuple[str, ...] = ()
+    separator: str = ""
+
+    def said_of(self, name: str | None) -> Declared:
+        """What the source declares of the column ``name``."""
+        return self.declared.get(name or "", Declared())
 
     def where(self, indices: Sequence[int] | np.ndarray) -> str:
         """Where the rows at ``indices`` stand in the source."""

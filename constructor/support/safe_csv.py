@@ -1,11 +1,13 @@
 """Writing CSV that no spreadsheet runs."""
 
-import csv
 import re
 from collections.abc import Iterable
+from itertools import chain
 from typing import TextIO
 
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
+# Whatever some program takes for the end of a cell or a row. The csv module lets a bare CR through.
+_BREAK = re.compile(r'[,;"\x00-\x1f\x85\u2028\u2029]')
 _HARMLESS = re.compile(r"[+-]+|[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf)")
 
 
@@ -22,9 +24,13 @@ def unguarded(cell: str) -> str:
 
 def write_csv(file: TextIO, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
     """Write a table in which every name and value stays text or a number."""
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(as_text, header))
-    writer.writerows(map(as_text, row) for row in rows)
+    for row in chain([header], rows):
+        file.write((",".join(map(_cell, row)) or '""') + "\n")
+
+
+def _cell(value: object) -> str:
+    text = as_text(value)
+    return '"' + text.replace('"', '""') + '"' if _BREAK.search(text) else text
 
 
 def _needs_guard(text: str) -> bool:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
 from constructor.data import limits
+from constructor.data.formats.date_patterns import strptime_pattern
 from constructor.data.formats.delimited import lines_of
-from constructor.data.table import TEXT, Table, column_names
+from constructor.data.table import TEXT, Declared, Table, column_names
 from constructor.errors import InputError
 from constructor.support.wording import counted, quoted
 
@@ -16,10 +18,12 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"])*+""")
 _VALUE = re.compile(rf"""\s*+((?:\d+\s+)?(?:{_QUOTED})\s*|[^,'"][^,]*|)(,|$)""")
+_WORD = re.compile(rf"""{_QUOTED}|[^\s,'"][^\s,]*|['"]""")
 _ENTRY = re.compile(r"([0-9]{1,9})\s+(\S.*)")
-_WEIGHT = re.compile(r",\s*\{[\d.\s]+\}$")
+_WEIGHT = re.compile(r"[,\s]\s*\{\s*[\d.]+\s*\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _NUMERIC = ("numeric", "real", "integer")
+_NUMBERS, _CATEGORIES = Declared(typed=True), Declared(categorical=True)
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class _Attribute:
 
     name: str
     zero: str
-    numeric: bool = False
+    declared: Declared
     values: frozenset[str] | None = None
 
 
@@ -50,13 +54,14 @@ def read_arff(text: str, source: str) -> Table:
                 lines.append(line)
             elif content.lower() == "@data":
                 in_data = True
+                # A sparse row swells to the full width, so a short file can hold too many.
+                most = (text.count("\n") or text.count("\r")) - line
+                limits.check_limit(source, most * len(attributes), limits.MAX_TEXT_CELLS, "cells")
             elif not content.lower().startswith("@relation"):
                 attributes.append(_attribute(content))
+                limits.check_limit(source, len(attributes), limits.MAX_FEATURES, "columns or more")
         except ValueError as error:
             raise InputError(f"In {source}, line {line}: {error}.") from None
-        limits.check_limit(
-            source, len(rows) * len(attributes), limits.MAX_TEXT_CELLS, "cells or more"
-        )
     names = column_names([attribute.name for attribute in attributes])
     return Table(
         names,
@@ -64,9 +69,7 @@ def read_arff(text: str, source: str) -> Table:
         np.arange(len(rows)),
         named=True,
         lines=np.array(lines, dtype=np.int64),
-        declared=frozenset(
-            n for n, a in zip(names, attributes, strict=True) if a.values is not None
-        ),
+        declared={name: a.declared for name, a in zip(names, attributes, strict=True)},
         written=True,
         source=source,
     )
@@ -87,24 +90,28 @@ def _attribute(content: str) -> _Attribute:
     name, kind = _unquoted(match[1]), match[2]
     if kind.startswith("{") and kind.endswith("}"):
         values = [_unquoted(value) for value in _split(kind[1:-1])]
-        return _Attribute(name, values[0], values=frozenset(values))
-    word = kind.split()[0].lower()
-    if word not in (*_NUMERIC, "string", "date"):
-        raise ValueError(f"attributes of the type {quoted(kind)} cannot be read")
-    return _Attribute(name, "0" if word in _NUMERIC else "", numeric=word in _NUMERIC)
+        return _Attribute(name, values[0], _CATEGORIES, frozenset(values))
+    word, *pattern = kind.split(None, 1)
+    if word.lower() in _NUMERIC:
+        return _Attribute(name, "0", _NUMBERS)
+    if word.lower() == "string":
+        return _Attribute(name, "", _CATEGORIES)
+    if word.lower() == "date":
+        return _Attribute(name, "", Declared(pattern=strptime_pattern(_unquoted("".join(pattern)))))
+    raise ValueError(f"attributes of the type {quoted(kind)} cannot be read")
 
 
 def _row(content: str, attributes: list[_Attribute]) -> list[str]:
     content = _WEIGHT.sub("", content)  # Every row has to be right, whatever its weight.
     if content.startswith("{") and content.endswith("}"):
         row = [attribute.zero for attribute in attributes]
-        for entry in filter(None, _split(content[1:-1] + ",")):
+        for entry in filter(None, _at_commas(content[1:-1]) or _unclosed()):
             match = _ENTRY.fullmatch(entry)
             if match is None or int(match[1]) >= len(row):
                 raise ValueError(f"{quoted(entry)} is not an attribute's index and a value")
             row[int(match[1])] = _cell(match[2], attributes[int(match[1])])
         return row
-    values = _split(content)
+    values = _split(content, len(attributes))
     if len(values) != len(attributes):
         raise ValueError(
             f"there are {counted(len(values), 'value')} for {counted(len(attributes), 'attribute')}"
@@ -118,7 +125,7 @@ def _cell(value: str, attribute: _Attribute) -> str:
     text = _unquoted(value)
     if attribute.values is not None and text not in attribute.values:
         raise ValueError(f"{quoted(text)} is not a declared value of {quoted(attribute.name)}")
-    if attribute.numeric:
+    if attribute.declared.typed:
         try:
             float(text)
         except ValueError:
@@ -128,15 +135,35 @@ def _cell(value: str, attribute: _Attribute) -> str:
     return text
 
 
-def _split(content: str) -> list[str]:
+def _split(content: str, count: int | None = None) -> list[str]:
+    """The values between commas; else, as Weka has it, between any commas and white space."""
+    values = _at_commas(content)
+    if len(values) > 1 and not values[-1] and len(values) != count:
+        values.pop()
+    if len(values) == count or (count is None and len(values) > 1):
+        return values
+    words = _WORD.findall(content)
+    if "'" in words or '"' in words:
+        _unclosed()
+    if count is not None and len(values) > count:
+        return values  # An empty value is not passed over, which would shift the others.
+    return words or [""] if count in (None, len(words)) or len(values) < 2 else values
+
+
+def _at_commas(content: str) -> list[str]:
+    """Empty if a quoted value does not end at a comma."""
     if "'" not in content and '"' not in content:
-        return [value.strip() for value in content.split("," if "," in content else None)] or [""]
+        return [value.strip() for value in content.split(",")]
     values, position = [], 0
     while match := _VALUE.match(content, position):
         values.append(match[1].strip())
         if not match[2]:
             return values
         position = match.end()
+    return []
+
+
+def _unclosed() -> NoReturn:
     raise ValueError("a quote is not closed where its value ends")
 
 

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from constructor.data import limits
-from constructor.data.formats.grid import Row, table_from_rows
+from constructor.data.formats.grid import Layout, Row, table_from_rows
 from constructor.data.numbers import is_number
 from constructor.data.reading import Reading
 from constructor.data.table import Table
@@ -28,9 +27,10 @@ def read_delimited(text: str, source: str, reading: Reading, schema: Schema | No
     hint = _HINT.fullmatch(next(lines_of(text), ""))
     skip = max(skip, bool(hint))
     separator = reading.separator or (hint[1] if hint else _separator(text, source, skip))
-    if separator != " ":
-        limits.check_limit(source, text.count(separator), limits.MAX_TEXT_CELLS, "cells or more")
-    return table_from_rows(_rows(text, source, separator, skip), source, reading, schema)
+    quote = '"' if _keeps_apostrophes(schema) else _quote(text, separator)
+    layout = Layout(separator, quoted=f"\n{quote}" in text[:_SAMPLE_CHARACTERS])
+    rows = _rows(text, source, separator, skip, quote)
+    return table_from_rows(rows, source, reading, schema, layout)
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -38,15 +38,37 @@ def lines_of(text: str) -> Iterator[str]:
     return map(re.Match.group, _LINE.finditer(text))
 
 
-def _rows(text: str, source: str, separator: str, skip: int) -> Iterator[Row]:
+def _quote(text: str, separator: str) -> str:
+    """The apostrophe if cells start with it, all of those end with it, and none starts with "."""
+    if "'" not in text:
+        return '"'
+    gap = re.escape(separator)
+    starts, whole = rf"(?<![^{gap}\r\n]) *+", rf"'(?:[^'\\\r\n]|''|\\.)*+' *(?![^{gap}\r\n])"
+    rest, count = re.subn(starts + whole, "", text)
+    return "'" if count and not re.search(rf"""{starts}['"]""", rest) else '"'
+
+
+def _keeps_apostrophes(schema: Schema | None) -> bool:
+    """Whether a model knows texts with their apostrophes round them."""
+    if schema is None:
+        return False
+    known = (text for column in schema.columns for text in (column.name, *column.categories))
+    return any(re.fullmatch("'.*'", str(text)) for text in (*schema.classes, *known))
+
+
+def _rows(text: str, source: str, separator: str, skip: int, quote: str) -> Iterator[Row]:
     lines: Iterator[str] = islice(lines_of(text), skip, None)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    elif '" ' in text:
+    elif f"{quote} " in text:
         # The csv module allows spaces before a quoted cell, but not after it.
-        after_quote = re.compile(rf'(?<=[^"]") +(?={re.escape(separator)}|\r?$)')
-        lines = (after_quote.sub("", line) if '" ' in line else line for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        after_quote = re.compile(rf"(?<=[^{quote}]{quote}) +(?={re.escape(separator)}|\r?$)")
+        lines = (after_quote.sub("", line) if f"{quote} " in line else line for line in lines)
+    if quote == "'" and "\\'" in text:  # Weka writes an apostrophe in a cell so.
+        lines = (re.sub(r"\\(['\\])", lambda m: m[1].replace("'", "''"), line) for line in lines)
+    reader = csv.reader(
+        lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+    )
     line = skip + 1
     try:
         for cells in reader:
@@ -83,7 +105,7 @@ def _separator(text: str, source: str, skip: int) -> str:
 def _sample(text: str, separator: str) -> list[list[str]]:
     rows = []
     try:
-        for _, cells in _rows(text, "", separator, 0):
+        for _, cells in _rows(text, "", separator, 0, _quote(text, separator)):
             if any(cell.strip() for cell in cells):
                 rows.append(cells)
     except InputError:

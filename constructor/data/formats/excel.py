@@ -9,16 +9,23 @@ from itertools import islice
 from typing import Any
 
 from constructor.data.arrays import cell_text
-from constructor.data.formats.grid import Row, table_from_rows
+from constructor.data.formats.grid import Layout, Row, table_from_rows
 from constructor.data.formats.streams import parsing
 from constructor.data.reading import Reading
-from constructor.data.table import Table, find_name
+from constructor.data.table import Declared, Table, find_name
 from constructor.errors import InputError
 from constructor.model.schema import Schema
 from constructor.support.wording import listed, quoted
 
 _REFERENCE = re.compile(r"\b[A-Z]{1,3}\$?\d+\b|\w\(")
+_LITERAL = re.compile(r'"[^"]*"|\\.')
 _SAMPLE = 50
+_FRACTIONS = Declared(typed=True)
+_PERCENTAGES = Declared(typed=True, percent=True)
+
+
+class _Percentage(float):
+    """A number that its cell shows as a percentage."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ def _xlsx_values(results: Any, formulas: Any, source: str) -> Iterator[list[Any]
         sheet.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
     typed = enumerate(formulas.iter_rows(values_only=True))
     for index, row in enumerate(results.iter_rows()):
-        values = [cell.value for cell in row]
+        values = list(map(_xlsx_value, row))
         unsaved = [
             at
             for at, cell in enumerate(row)
@@ -95,21 +102,35 @@ def _xlsx_values(results: Any, formulas: Any, source: str) -> Iterator[list[Any]
         yield values
 
 
+def _xlsx_value(cell: Any) -> Any:
+    if type(cell.value) in (int, float) and "%" in (shown := cell.number_format or ""):
+        return _Percentage(cell.value) if "%" in _LITERAL.sub("", shown) else cell.value
+    return cell.value
+
+
 def _table(book: _Workbook, source: str, reading: Reading, schema: Schema | None) -> Table:
     name = _sheet(book, source, reading)
-    rows = islice(_rows(book, name, reading), reading.skip_rows, None)
-    table = table_from_rows(rows, source, reading, schema, ragged=True)
+    declared: dict[int, Declared] = {}
+    rows = islice(_rows(book, name, reading, declared), reading.skip_rows, None)
+    table = table_from_rows(rows, source, reading, schema, Layout(declared=declared))
     if others := [quoted(other) for other in book.names if other != name]:
         return table.noting(f"Read the sheet {quoted(name)}, not {listed(others)}; see --sheet.")
     return table
 
 
-def _rows(book: _Workbook, name: str, reading: Reading) -> Iterator[Row]:
+def _rows(
+    book: _Workbook, name: str, reading: Reading, declared: dict[int, Declared]
+) -> Iterator[Row]:
+    """The rows as text. ``declared`` gets the columns in which fractions are stored as numbers."""
     for line, values in enumerate(book.values(name), 1):
         cells = [cell_text(value) for value in values]
-        if reading.decimal == "comma":  # The option is about numbers that are stored as text.
-            pairs = zip(values, cells, strict=True)
-            cells = [cell.replace(".", ",") if type(v) is float else cell for v, cell in pairs]
+        for at, value in enumerate(values):
+            if isinstance(value, _Percentage):
+                declared[at] = _PERCENTAGES
+            if isinstance(value, float) and not value.is_integer():
+                declared.setdefault(at, _FRACTIONS)
+                if reading.decimal == "comma":  # The option is about numbers stored as text.
+                    cells[at] = cells[at].replace(".", ",")
         yield line, cells
 
 
@@ -126,7 +147,7 @@ def _sheet(book: _Workbook, source: str, reading: Reading) -> str:
         )
     candidates = book.visible or book.names
     for name in candidates if len(candidates) > 1 else ():
-        start = islice(_rows(book, name, reading), _SAMPLE)
+        start = islice(_rows(book, name, reading, {}), _SAMPLE)
         if sum(sum(map(bool, cells)) > 1 for _, cells in start) > 1:
             return name
     return candidates[0]

@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 import numpy as np
 
 from constructor.data import limits
+from constructor.data.formats import footer, sides, subheader
 from constructor.data.formats.header import has_header, title_rows
-from constructor.data.numbers import is_number, parse_number
+from constructor.data.numbers import is_number
 from constructor.data.reading import Reading
-from constructor.data.table import TEXT, Table, column_names, made_up_names
+from constructor.data.table import TEXT, Declared, Table, column_names, made_up_names
 from constructor.errors import InputError
 from constructor.model.schema import Schema
 from constructor.support.progress import report
@@ -22,56 +24,166 @@ Row = tuple[int, list[str]]
 
 _SAMPLE = 200
 _BLOCK = 2**18
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a reader knows of its rows.
+
+    separator: empty for a sheet, where a row may end early without being cut short.
+    quoted: whether rows start with a quote.
+    declared: by the place of the column. It is looked at once all rows have been read.
+    """
+
+    separator: str = ""
+    quoted: bool = False
+    declared: Mapping[int, Declared] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Head:
+    """The header, if any, what it declares, and the first rows below it."""
+
+    names: list[str]
+    declared: dict[int, Declared]
+    rows: list[Row]
+    row_names: bool = False
 
 
 def table_from_rows(
-    rows: Iterable[Row], source: str, reading: Reading, schema: Schema | None, ragged: bool = False
+    rows: Iterable[Row], source: str, reading: Reading, schema: Schema | None, layout: Layout
 ) -> Table:
-    """The table below any titles, without empty rows and columns.
-
-    ``ragged`` is for sheets, where a row may end early without being cut short.
-    """
+    """The table without its titles, units, totals, comments, and empty rows and columns."""
     empty: list[int] = []
+    notes: list[str] = []
     filled = _filled_rows(rows, empty)
     start = [(line, [cell.strip() for cell in cells]) for line, cells in islice(filled, _SAMPLE)]
     if not start:
         raise InputError(f"There are no rows in {source}.")
-    notes = []
-    if reading.skip_rows is None and (titles := title_rows([cells for _, cells in start], schema)):
-        notes.append(f"Left out above the table: {_lines([line for line, _ in start[:titles]])}.")
-        start = start[titles:]
-    header = reading.header
-    if header is None:
-        header = has_header(
-            [cells for _, cells in start], schema, f"line {start[0][0]} of {source}"
-        )
-        notes += ["There is no header, so the columns are called x1, x2 and so on."] * (not header)
-    names = start[0][1] if header else []
-    widths = Counter(len(cells) for _, cells in start)
-    width = max(widths) if ragged else len(names) or widths.most_common(1)[0][0]
-    needed = 0 if ragged else _used_width(names) or max(_used_width(c) for _, c in start)
-    cells, numbers = _gather(chain(start[header:], filled), width, min(needed, width), source)
-    names = names + [""] * (width - len(names))
-    if gaps := [line for line in empty if len(numbers) and numbers[0] < line < numbers[-1]]:
-        notes.append(f"Left out as empty: {_lines(gaps)}.")
+    limits.check_shape(source, 1, max(len(cells) for _, cells in start))
+    head = _head(start, source, reading, schema, layout, notes)
+    if head.row_names:
+        filled = ((line, cells[1:]) for line, cells in filled)
+    header, first = bool(head.names), [head.names, *(cells for _, cells in head.rows)]
+    widths = Counter(map(len, filter(None, first)))
+    width, needed = max(widths), 0
+    if layout.separator:
+        width = len(head.names) or widths.most_common(1)[0][0]
+        needed = min(width, _used_width(head.names) or max(map(_used_width, first)))
+    sheet = header and not layout.separator
+    cells, lines, misfits = _gather(chain(head.rows, filled), width, needed, source, sheet)
+    names = head.names + [""] * (width - len(head.names))
+
+    if comments := sides.comment_columns(cells, names, schema) if len(cells) else []:
+        beside = lines[(cells[:, comments] != "").any(axis=1)].tolist()
+        notes.append(f"Left out beside the table: {_lines(beside or [start[0][0]])}.")
+        cells[:, comments] = ""
+        names = ["" if index in comments else name for index, name in enumerate(names)]
+        kept = (cells != "").any(axis=1)
+        cells, lines = cells[kept], lines[kept]
+    if sheet and misfits:
+        notes.append(f"Left out beside the table: {_lines(list(misfits))}.")
+        misfits = {}
     if header and (again := _repeats_of(names, cells)):
-        notes.append(f"Left out as the header again: {_lines(numbers[again].tolist())}.")
-        cells, numbers = np.delete(cells, again, axis=0), np.delete(numbers, again)
-    if _ends_in_totals(cells):
-        notes.append(f"Left out as totals: line {numbers[-1]}.")
-        cells, numbers = cells[:-1], numbers[:-1]
-    used = _used_columns(cells, names, header, schema)
+        notes.append(f"Left out as the header again: {_lines(lines[again].tolist())}.")
+        cells, lines = np.delete(cells, again, axis=0), np.delete(lines, again)
+    used = sides.used_columns(cells, names, header, schema)
+    below = _footer(cells[:, used[0] : used[-1] + 1], lines, empty, misfits, schema) if used else {}
+    for kind in ("totals", "a remark"):
+        if chosen := [int(lines[row]) for row in sorted(below) if below[row] == kind]:
+            notes.append(f"Left out as {kind}: {_lines(chosen)}.")
+    if below:
+        cells, lines = cells[: min(below)], lines[: min(below)]
+        used = sides.used_columns(cells, names, header, schema)
+    if misfits and min(misfits) <= lines[-1]:
+        raise _misfit(misfits, width, source)
+    if gaps := [line for line in empty if len(lines) and lines[0] < line < lines[-1]]:
+        notes.append(f"Left out as empty: {_lines(gaps)}.")
+
+    for index, declared in head.declared.items():
+        if declared.categorical and index < width:
+            cells[cells[:, index] == "?", index] = ""
+    titles = column_names([names[index] for index in used]) if header else made_up_names(len(used))
+    said = {**layout.declared, **head.declared}
     return Table(
-        column_names([names[index] for index in used]) if header else made_up_names(len(used)),
+        titles,
         tuple(cells[:, index] for index in used),
-        np.arange(len(numbers)),
+        np.arange(len(lines)),
         named=header,
-        lines=numbers,
+        lines=lines,
+        declared={name: said[at] for name, at in zip(titles, used, strict=True) if at in said},
         written=True,
         source=source,
         notes=tuple(notes),
+        separator=layout.separator,
     )
+
+
+def _head(
+    start: list[Row],
+    source: str,
+    reading: Reading,
+    schema: Schema | None,
+    layout: Layout,
+    notes: list[str],
+) -> _Head:
+    if reading.skip_rows is None and (titles := title_rows([cells for _, cells in start], schema)):
+        notes.append(f"Left out above the table: {_lines([line for line, _ in start[:titles]])}.")
+        start = start[titles:]
+    rows = [cells for _, cells in start]
+    keyed = bool(layout.separator) and reading.header is not False
+    if keyed and sides.have_row_names(rows, layout.separator, layout.quoted):
+        notes.append("Left out as the names of the rows: the first column, which has no header.")
+        return _Head(rows[0], {}, [(line, cells[1:]) for line, cells in start[1:]], row_names=True)
+    header = reading.header
+    if header is None:
+        header = has_header(rows, schema, f"line {start[0][0]} of {source}")
+        notes += ["There is no header, so the columns are called x1, x2 and so on."] * (not header)
+    if not header:
+        return _Head([], {}, start)
+    return _below_names(_Head(rows[0], {}, start[1:]), schema, notes)
+
+
+def _below_names(head: _Head, schema: Schema | None, notes: list[str]) -> _Head:
+    """``head`` without the rows that describe the columns."""
+    lines, rows = [line for line, _ in head.rows], [cells for _, cells in head.rows]
+    # A model from before these rows were known has taken them for data.
+    older = schema is not None and any(column.notation is None for column in schema.columns)
+    if schema is None or not {column.name for column in schema.columns} & set(head.names):
+        head = _Head(*subheader.orange_names(head.names), head.rows)
+    if len(rows) < 2 or (older and _known(schema) & set(rows[0])):
+        return head
+    no_flags = lines[1] == lines[0] + 2 and lines[2:3] != [lines[1] + 2]
+    if declared := subheader.orange_rows(rows, no_flags):
+        notes.append(f"Read as the columns' types and roles: {_lines([lines[0], lines[0] + 1])}.")
+        return _Head(head.names, declared, head.rows[2 - no_flags :])
+    if subheader.are_units(rows[0], rows[1:]):
+        notes.append(f"Left out as units or descriptions of the columns: line {lines[0]}.")
+        return replace(head, rows=head.rows[1:])
+    return head
+
+
+def _footer(
+    cells: np.ndarray,
+    lines: np.ndarray,
+    empty: list[int],
+    misfits: Mapping[int, list[str]],
+    schema: Schema | None,
+) -> dict[int, str]:
+    last = range(max(0, len(lines) - footer.MOST_ROWS), len(lines))
+    blank = set(empty[-10 * footer.MOST_ROWS :])
+    # Where every other line is empty, one more sets nothing apart.
+    apart = [row for row in last if lines[row] - 1 in blank and len(empty) < len(lines) - 1]
+    unfit = [row for row in last if lines[row] in misfits]
+    return footer.Body(cells, apart, unfit, _known(schema)).footer()
+
+
+def _known(schema: Schema | None) -> set[str]:
+    if schema is None:
+        return set()
+    return {text for column in schema.columns for text in column.categories} | {
+        str(label) for label in schema.classes
+    }
 
 
 def _filled_rows(rows: Iterable[Row], empty: list[int]) -> Iterator[Row]:
@@ -90,7 +202,7 @@ def _lines(lines: list[int]) -> str:
 
 def _repeats_of(names: list[str], cells: np.ndarray) -> list[int]:
     """Rows that are the header once more, as where files were joined end to end."""
-    if len(names) < 2 or any(map(is_number, names)):
+    if len(names) < 2 or all(map(is_number, filter(None, names))):
         return []
     candidates = np.flatnonzero(cells[:, -1] == names[-1]).tolist()
     return [row for row in candidates if cells[row].tolist() == names]
@@ -100,58 +212,44 @@ def _used_width(cells: list[str]) -> int:
     return max((number for number, cell in enumerate(cells, 1) if cell), default=0)
 
 
-def _used_columns(
-    cells: np.ndarray, names: list[str], header: bool, schema: Schema | None
-) -> list[int]:
-    """Columns with a name or a value. Without names a column's place is all that it has."""
-    used = [index for index, name in enumerate(names) if name or (cells[:, index] != "").any()]
-    if header or not used:
-        return used
-    if schema is None:
-        return list(range(used[0], used[-1] + 1))
-    return list(range(min(len(names), max(used[-1] + 1, len(schema.columns)))))
-
-
 def _gather(
-    rows: Iterator[Row], width: int, needed: int, source: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """All cells as one array of text, which takes a fraction of the memory of Python's strings."""
-    blocks, block, lines = [], [], []
-    limits.check_shape(source, 1, width)
+    rows: Iterator[Row], width: int, needed: int, source: str, lenient: bool
+) -> tuple[np.ndarray, np.ndarray, dict[int, list[str]]]:
+    """All cells as one array of text, their lines, and by line the rows that had to be fitted.
+
+    The array takes a fraction of the memory of Python's strings. Unless ``lenient``, a row that
+    does not fit is an error as soon as it is too far from the end for a footer.
+    """
+    blocks, block = [], []
+    lines: list[int] = []
+    misfits: dict[int, list[str]] = {}
+    deadline = 0
     for line, cells in rows:
         if len(cells) != width:
             if len(cells) < needed and re.match(r"#+( |$)", cells[0]):
                 continue
-            cells = _fitted(cells, width, needed, f"In {source}, line {line}")
+            if len(cells) < needed or "".join(cells[width:]).strip():
+                misfits[line] = cells
+                deadline = deadline or len(lines) + footer.MOST_ROWS + 1
+            cells = cells[:width] + [""] * (width - len(cells))
         block += cells
         lines.append(line)
+        if len(lines) == deadline and not lenient:
+            raise _misfit(misfits, width, source)
         if len(block) >= _BLOCK:
             blocks.append(np.strings.strip(np.array(block, dtype=TEXT)))
             block = []
             report(f"Reading {source}", len(lines))
             limits.check_limit(source, len(lines) * width, limits.MAX_TEXT_CELLS, "cells or more")
     blocks.append(np.strings.strip(np.array(block, dtype=TEXT)))
-    return np.concatenate(blocks).reshape(-1, width), np.array(lines, dtype=np.int64)
+    return np.concatenate(blocks).reshape(-1, width), np.array(lines, dtype=np.int64), misfits
 
 
-def _fitted(cells: list[str], width: int, needed: int, place: str) -> list[str]:
-    if len(cells) < needed or "".join(cells[width:]).strip():
-        raise InputError(
-            f"{place}, which starts with {quoted(cells[0])}, has {counted(len(cells), 'cell')}, "
-            f"but the table has {counted(width, 'column')}. If the layout was misjudged, "
-            "give --separator or --skip-rows."
-        )
-    return cells[:width] + [""] * (width - len(cells))
-
-
-def _ends_in_totals(cells: np.ndarray) -> bool:
-    """Whether the last row is called a total, and has the sum of a column to show for it."""
-    if len(cells) < 3 or not _TOTAL.fullmatch(next(filter(None, cells[-1].tolist()), "")):
-        return False
-    for column in cells.T:
-        for decimal in ("point", "comma"):
-            if total := parse_number(column[-1], decimal):
-                above = sum(parse_number(cell, decimal) or 0 for cell in column[:-1].tolist())
-                if abs(above - total) <= 1e-9 * abs(total) and "" in cells[-1].tolist():
-                    return True
-    return False
+def _misfit(misfits: Mapping[int, list[str]], width: int, source: str) -> InputError:
+    line = min(misfits)
+    cells = misfits[line] or [""]
+    return InputError(
+        f"In {source}, line {line}, which starts with {quoted(cells[0])}, has "
+        f"{counted(len(cells), 'cell')}, but the table has {counted(width, 'column')}. If the "
+        "layout was misjudged, give --separator or --skip-rows."
+    )

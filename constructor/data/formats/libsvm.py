@@ -33,6 +33,7 @@ def read_libsvm(text: str, source: str, first: int | None, schema: Schema | None
     """The table in a LIBSVM file. Columns are called by their indices."""
     labels, lines, counts = [], [], []
     indices, values = array("q"), array("d")
+    top = 0
     for line, words in _rows(text):
         labels.append("" if ":" in words[0] else words.pop(0))
         pairs = _pairs(words, f"In {source}, line {line}")
@@ -40,6 +41,9 @@ def read_libsvm(text: str, source: str, first: int | None, schema: Schema | None
         values.extend(pairs.values())
         counts.append(len(pairs))
         lines.append(line)
+        top = max([top, *pairs])
+        if schema is None:
+            limits.check_shape(source, len(lines), top)
     columns = np.array(indices, dtype=np.int64)
     span = _span(columns, source, first, schema)
     limits.check_shape(source, len(lines), len(span))

@@ -1,5 +1,6 @@
 """Parquet, through pyarrow."""
 
+import base64
 from dataclasses import replace
 from typing import Any
 
@@ -29,10 +30,22 @@ def read_parquet(content: bytes, source: str) -> Table:
                     f"Column {quoted(field.name)} of {source} holds lists or records. "
                     "Give each value a column of its own."
                 )
-        table = table_from_columns(stored.column_names, map(_values, stored.columns), source)
-    kinds = zip(table.names, stored.schema.types, strict=True)
-    declared = frozenset(name for name, kind in kinds if pa.types.is_dictionary(kind))
-    return replace(table, declared=declared, written=True)
+        names, declared = stored.column_names, _categorical(file)
+        places = {at for at, name in enumerate(names) if name in declared}
+        table = table_from_columns(names, map(_values, stored.columns), source, places)
+    return replace(table, written=True)
+
+
+def _categorical(file: Any) -> set[str]:
+    """Only categories of text come back as such. The writer's own schema names the others."""
+    import pyarrow as pa
+
+    schema = file.schema_arrow
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    names = {c.get("field_name", c["name"]) for c in columns if c["pandas_type"] == "categorical"}
+    if written := (file.metadata.metadata or {}).get(b"ARROW:schema"):
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+    return names | {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
 
 def _column_order(stored: Any) -> list[int]:

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import sys
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,11 +13,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from constructor.data import limits
+from constructor.data.formats.meter import Meter
 from constructor.errors import InputError
 
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\0": lzma}
-_CHUNK = 2**24
-_LARGE = 16 * _CHUNK
+_CHUNK = 2**19  # Shorter than any line with too many cells, as `Meter` needs.
+_LARGE = 2**26  # More bytes are not held in memory until the whole has kept to the limits.
 
 
 @contextmanager
@@ -26,7 +28,11 @@ def opened(path: Path | None, source: str) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
             stream = _standard_input() if path is None else stack.enter_context(path.open("rb"))
             if path is None or not path.is_file():
-                stream = io.BytesIO(read_all(stream, source))
+                copy = stack.enter_context(tempfile.SpooledTemporaryFile(_LARGE))
+                for chunk in _chunks(stream, source):
+                    copy.write(chunk)
+                copy.seek(0)
+                stream = copy
             else:
                 limits.check_limit(source, path.stat().st_size, limits.MAX_BYTES, "bytes")
             start = peek(stream, 8)
@@ -48,17 +54,17 @@ def peek(stream: IO[bytes], size: int) -> bytes:
 
 
 def read_all(stream: IO[bytes], source: str) -> bytes:
-    """The rest of ``stream``, unless it runs past the limit."""
-    content = io.BytesIO()
-    while chunk := stream.read(_CHUNK):
-        content.write(chunk)
-        limits.check_limit(source, content.tell(), limits.MAX_BYTES, "bytes or more")
-        if content.tell() == _LARGE and stream.seekable():
-            # Seeking unpacks without keeping, so a small file that swells cannot fill the memory.
-            end = stream.seek(limits.MAX_BYTES) + len(stream.read(1))
-            limits.check_limit(source, end, limits.MAX_BYTES, "bytes or more")
-            stream.seek(_LARGE)
-    return content.getvalue()
+    """All of a stream that can seek, unless it runs past a limit."""
+    kept, size = [], 0
+    for chunk in _chunks(stream, source):
+        size += len(chunk)
+        if size <= _LARGE:
+            kept.append(chunk)
+    if size <= _LARGE:
+        return b"".join(kept)
+    kept.clear()
+    stream.seek(0)
+    return stream.read(size)
 
 
 @contextmanager
@@ -71,6 +77,13 @@ def parsing(source: str, kind: str) -> Iterator[None]:
     except Exception as error:
         detail = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
         raise InputError(f"Cannot read {source} as {kind}: {detail}.") from error
+
+
+def _chunks(stream: IO[bytes], source: str) -> Iterator[bytes]:
+    meter = Meter(source)
+    while chunk := stream.read(_CHUNK):
+        meter.add(chunk)
+        yield chunk
 
 
 def _standard_input() -> IO[bytes]:

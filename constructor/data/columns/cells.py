@@ -1,0 +1,109 @@
+"""The cells of one column, as distinct texts that know their lines."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from constructor.data.numbers import BOOLEANS, is_missing, marks_missing, number_text, plain_numbers
+from constructor.data.table import Declared, Table, distinct, tidy
+from constructor.errors import InputError
+from constructor.support.wording import quoted
+
+_SAMPLE = 2000  # Cells that tell a column's kind. Every cell is then held to that kind.
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a table, ready to be read as any kind."""
+
+    table: Table
+    index: int
+
+    @property
+    def name(self) -> str:
+        """The column's name in the table."""
+        return self.table.names[self.index]
+
+    @property
+    def values(self) -> np.ndarray:
+        """The column as its reader gave it."""
+        return self.table.columns[self.index]
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the values are text, and not numbers already."""
+        return self.values.dtype.kind == "T"
+
+    @property
+    def declared(self) -> Declared:
+        """What the source says of the column."""
+        return self.table.said_of(self.name)
+
+    @cached_property
+    def plain(self) -> np.ndarray | None:
+        """The text as numbers, if it has only blanks and numbers like -1.5e3."""
+        return plain_numbers(self.values)
+
+    @property
+    def texts(self) -> list[str]:
+        """Each distinct value as text, in order of first appearance if it was text."""
+        return self._distinct[0]
+
+    @cached_property
+    def present(self) -> list[str]:
+        """The `texts` without those that stand for no value among numbers, dates or times."""
+        return [text for text in self.texts if not marks_missing(text)]
+
+    @cached_property
+    def spread(self) -> list[str]:
+        """Cells from all over a text column, as they stand."""
+        return list(self.values[:: 1 + len(self.values) // _SAMPLE].tolist())
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The `spread` without the missing cells. It is empty only if all cells are missing."""
+        cells = [cell for cell in map(tidy, self.spread) if not is_missing(cell)]
+        return cells or [text for text in self.texts if not is_missing(text)]
+
+    def fault(self, text: str, problem: str) -> InputError:
+        """The error for the first cell that holds ``text``."""
+        row = int(np.argmax(self._distinct[1] == self.texts.index(tidy(text))))
+        return self.table.fault(row, self.index, f"{quoted(text)} {problem}")
+
+    def each(
+        self,
+        parse: Callable[[str], float | None],
+        problem: Callable[[str], str],
+        missing: Callable[[str], bool] = marks_missing,
+    ) -> np.ndarray:
+        """Every cell through ``parse``. One that it cannot read must be ``missing``."""
+        parsed = [parse(text) for text in self.texts]
+        for text, value in zip(self.texts, parsed, strict=True):
+            if value is None and not missing(text):
+                raise self.fault(text, problem(text))
+        return np.array(parsed, dtype=np.float64)[self._distinct[1]]
+
+    def all_truths(self) -> bool:
+        """Whether the text holds true or false, and nothing else but missing values."""
+        if self.plain is not None or {cell.lower() for cell in self.sample} - set(BOOLEANS):
+            return False
+        others = {text for text in self.texts if text.lower() not in BOOLEANS}
+        fitting = others <= {""} if self.declared.categorical else all(map(is_missing, others))
+        return bool(self.sample) and fitting
+
+    @cached_property
+    def _distinct(self) -> tuple[list[str], np.ndarray]:
+        values, inverse = distinct(self.values)
+        if self.is_text:
+            return [tidy(value) for value in values], inverse
+        if self.values.dtype.kind == "b":
+            return [BOOLEANS[value] for value in values], inverse
+        return ["" if value != value else number_text(value) for value in values], inverse
+
+
+def mostly(test: Callable[[str], object], cells: list[str]) -> bool:
+    """Whether half of ``cells`` or more pass ``test``."""
+    passing = set(filter(test, set(cells)))
+    return bool(cells) and 2 * sum(cell in passing for cell in cells) >= len(cells)

@@ -1,0 +1,113 @@
+"""The kind of a column of a new model: as its source declares, else as its cells show."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from constructor.data import limits
+from constructor.data.amounts import PERCENT, is_amount, is_currency, is_unit, split_amount
+from constructor.data.columns.cells import Cells, mostly
+from constructor.data.columns.habits import Habits
+from constructor.data.columns.values import read_column
+from constructor.data.dates import are_dotted_months, has_date, is_date, month_number
+from constructor.data.labels import in_order
+from constructor.data.notes import is_condition
+from constructor.data.numbers import BOOLEANS, MISSING, is_number, marks_missing
+from constructor.data.times import is_time
+from constructor.model.schema import Column, Kind
+from constructor.support.wording import quoted
+
+_FEW = 10  # So few values like "4 doors" or "3B" are categories.
+_MULTIPLES = ("k", "K", "M", "B", "mn", "bn")
+
+
+def guessed_column(cells: Cells, habits: Habits, categorical: bool) -> tuple[Column, np.ndarray]:
+    """The column for a new model, and its values."""
+    kind = "category" if categorical else _kind(cells)
+    if kind == "category":
+        column = _with_categories(cells)
+    else:
+        column = Column(cells.name, kind, BOOLEANS if kind == "boolean" else ())
+    values, notation = read_column(cells, habits, column, lambda: _ways_round(cells))
+    return replace(column, missing=bool(np.isnan(values).any()), notation=notation), values
+
+
+def _kind(cells: Cells) -> Kind:
+    """A stray word does not turn numbers, dates or times into categories."""
+    declared = cells.declared
+    if declared.pattern:
+        return "date" if has_date(declared.pattern) else "time"
+    if cells.values.dtype.kind == "b" or (cells.is_text and cells.all_truths()):
+        return "boolean"
+    if declared.categorical:
+        return "category"
+    if not cells.is_text:
+        return "number"
+    if cells.plain is not None:
+        return "date" if not declared.typed and are_dotted_months(cells.spread) else "number"
+    sample = cells.sample
+    present = [cell for cell in sample if not marks_missing(cell)]
+    distinct = list(set(present))
+
+    def holds(test: Callable[[str], object]) -> bool:
+        if mostly(test, sample) or (distinct and all(map(test, distinct))):
+            return True
+        return len(set(sample)) > 4 and test is is_number and mostly(test, list(set(sample)))
+
+    if not sample or holds(is_number):
+        return "date" if not declared.typed and are_dotted_months(present) else "number"
+    if holds(is_date):
+        return "date"
+    if holds(is_time):
+        return "time"
+    # May and June are people too, so only half a year of months makes another word a slip.
+    months = set(map(month_number, distinct))
+    if holds(month_number) and (None not in months or len(months) > 6):
+        return "month"
+    return "number" if _holds_amounts(present) else "category"
+
+
+def _holds_amounts(cells: list[str]) -> bool:
+    if cells and all(map(is_amount, set(cells))):
+        return True
+    amounts = {cell: amount for cell in set(cells) if (amount := split_amount(cell))}
+    units = Counter(amounts[cell].unit for cell in cells if cell in amounts)
+    words = {word for unit in units for word in unit.split()}
+    measured = any(not amount.number.lstrip("+-").isdigit() for amount in amounts.values())
+    if not (measured or len(set(cells)) > _FEW or PERCENT in words or any(map(is_currency, words))):
+        return False
+    known = sum(
+        count
+        for unit, count in units.items()
+        if all(is_unit(word) or word in _MULTIPLES for word in unit.split())
+    )
+    return 2 * max([known, *units.values()]) >= len(cells)
+
+
+def _with_categories(cells: Cells) -> Column:
+    limits.check_limit(
+        f"Column {quoted(cells.name)} of {cells.table.source}",
+        len(set(cells.values[cells.values == cells.values].tolist()) - {""}),
+        limits.MAX_CATEGORIES,
+        "categories",
+        f"If it holds IDs or free text, leave it out with --drop {quoted(cells.name)}.",
+    )
+    gaps = {text for text in cells.texts if text.lower() in MISSING}
+    # Beside blanks, NA may well be North America, so two spellings are never merged.
+    guessed = len(gaps) == 1 and not cells.declared.categorical
+    categories = set(cells.texts) - (gaps if guessed else {""})
+    return Column(cells.name, "category" if categories else "number", tuple(in_order(categories)))
+
+
+def _ways_round(cells: Cells) -> str:
+    """What to do about a cell that does not fit its column."""
+    name = quoted(cells.name)
+    rules = " If the rows are rules, give the file as --rules." * any(
+        map(is_condition, cells.texts)
+    )
+    return (
+        f"{rules} If the column holds categories, give --categorical {name};"
+        f" --drop {name} leaves it out."
+    )

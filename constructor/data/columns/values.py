@@ -1,0 +1,145 @@
+"""A column's cells as the values of a given kind."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from constructor.data.columns.cells import Cells
+from constructor.data.columns.habits import Habits
+from constructor.data.columns.quantities import check_bare, read_numbers
+from constructor.data.dates import (
+    ORDERS,
+    is_date,
+    month_number,
+    parse_by_pattern,
+    parse_date,
+    pattern_order,
+)
+from constructor.data.labels import Matcher
+from constructor.data.numbers import is_missing, marks_missing
+from constructor.data.times import DAY, SECOND, parse_time
+from constructor.errors import InputError
+from constructor.model.schema import Column, Notation
+from constructor.support.wording import listed, quoted
+
+_TRUTHS = {"false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0, "0.0": 0.0, "1.0": 1.0}
+_MONTHS = {f"{month:{width}}": month for month in range(1, 13) for width in ("d", "02", ".1f")}
+
+
+def read_column(
+    cells: Cells,
+    habits: Habits,
+    column: Column,
+    advice: Callable[[], str] = str,
+    strict: bool = True,
+) -> tuple[np.ndarray, Notation]:
+    """The cells as ``column`` takes them, in float64 with NaN, and how they were written.
+
+    ``advice`` ends the error for a cell that does not fit. Unless ``strict``, a category that
+    ``column`` lacks gets the code -1.
+    """
+    notation = Notation()
+    if column.kind == "category":
+        return _codes(cells, column, strict), notation
+    if column.kind in ("date", "time"):
+        values, notation = _moments(cells, habits, column, advice)
+    elif column.kind == "month":
+        values = cells.each(
+            lambda text: month_number(text) or _MONTHS.get(text),
+            lambda _: f"is not a month.{advice()}",
+        )
+    elif not cells.is_text:
+        check_bare(cells, habits)
+        values = cells.values.astype(np.float64)
+    # A matrix of booleans gives a model columns of numbers, and a CSV file true and false.
+    elif column.kind == "number" and not cells.all_truths():
+        values, notation = read_numbers(cells, habits, advice)
+    else:
+        values = cells.each(
+            lambda text: _TRUTHS.get(text.lower()), lambda _: "is neither true nor false."
+        )
+    if cells.is_text and cells.plain is None and np.isnan(values).any():
+        marks = [text for text in cells.texts if marks_missing(text) and not is_missing(text)]
+        if marks:
+            habits.note("Read as missing: {}.", cells, listed(map(quoted, dict.fromkeys(marks))))
+    return values, notation
+
+
+def _codes(cells: Cells, column: Column, strict: bool) -> np.ndarray:
+    matcher, known = Matcher(column.categories), listed(map(quoted, column.categories))
+    declared = cells.declared.categorical and column.notation is not None
+
+    def missing(text: str) -> bool:
+        return not text if declared else is_missing(text)
+
+    def code(text: str) -> int | None:
+        found = matcher.find(text)
+        return -1 if found is None and not strict and not missing(text) else found
+
+    problem = f"is not a category of the model, which knows {known}."
+    return cells.each(code, lambda _: problem, missing)
+
+
+def _moments(
+    cells: Cells, habits: Habits, column: Column, advice: Callable[[], str]
+) -> tuple[np.ndarray, Notation]:
+    """Dates in days, or times in seconds."""
+    pattern, known = cells.declared.pattern, column.notation
+    if pattern and known is None:
+        return _as_once_guessed(cells, habits), Notation()
+    if not pattern and known and known.pattern and not habits.reading.dates:
+        fits = all(parse_by_pattern(text, known.pattern) is not None for text in cells.present)
+        # A file that shows another order of day and month has a date that does not fit.
+        pattern = known.pattern if fits else ""
+    if pattern:
+        values = _by_pattern(cells, pattern, column.kind)
+        usual = pattern.startswith("%Y-%m-%d")
+        return values, Notation(dates=pattern_order(pattern), pattern="" if usual else pattern)
+    if not cells.is_text and cells.present:
+        raise cells.table.fault(0, cells.index, f"the model takes a {column.kind}, not a number.")
+    if column.kind == "time":
+        _refuse_two_scales(cells)
+        return cells.each(parse_time, lambda _: f"is not a time.{advice()}"), Notation()
+    return _dates(cells, habits, advice)
+
+
+def _dates(cells: Cells, habits: Habits, advice: Callable[[], str]) -> tuple[np.ndarray, Notation]:
+    order = habits.order(cells)
+
+    def problem(text: str) -> str:
+        if is_date(text):
+            return f"is not a date in the order {order or ORDERS[0]}; see --dates.{advice()}"
+        return f"is not a date.{advice()}"
+
+    values = cells.each(lambda text: parse_date(text, order or ORDERS[0]), problem)
+    return values, Notation(dates=order)
+
+
+def _by_pattern(cells: Cells, pattern: str, kind: str) -> np.ndarray:
+    def parse(text: str) -> float | None:
+        span = parse_by_pattern(text, pattern)
+        return None if span is None else span / (DAY if kind == "date" else SECOND)
+
+    return cells.each(parse, lambda _: "does not fit the date pattern that its file declares.")
+
+
+def _as_once_guessed(cells: Cells, habits: Habits) -> np.ndarray:
+    """For a model from before patterns were followed, whose weights may rest on a wrong guess."""
+    try:
+        guessed = _dates(cells, habits, str)[0]
+    except InputError:
+        return _by_pattern(cells, cells.declared.pattern, "date")
+    pattern, order = cells.declared.pattern, habits.order(cells) or ORDERS[0]
+    spans = ((parse_by_pattern(text, pattern), parse_date(text, order)) for text in cells.present)
+    if any(span is not None and span / DAY != days for span, days in spans):
+        warning = "Warning: This model reads {} against its declared date pattern. Build it again."
+        habits.note(warning, cells)
+    return guessed
+
+
+def _refuse_two_scales(cells: Cells) -> None:
+    """Beside 1:02:03, 59:30 is likelier minutes than hours."""
+    if any(text.count(":") == 2 for text in cells.present):
+        for text in cells.present:
+            if text.count(":") == 1 and (parse_time(text) or 0) > DAY.total_seconds():
+                raise cells.fault(text, "could be hours or minutes. Write it as H:MM:SS.")

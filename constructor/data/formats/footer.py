@@ -1,0 +1,121 @@
+"""Totals and remarks below a table."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.data.amounts import split_amount
+from constructor.data.formats.header import holds_values, is_value
+from constructor.data.numbers import marks_missing, parse_number
+
+MOST_ROWS = 30
+
+_TOTAL = re.compile(
+    r"(grand |sub-?|overall )?(totals?|totale|totaal|totalt|totaux|sum|summe|suma|somme|soma|summa|"
+    r"gesamt\w*|insgesamt|ergebnis|итого|всего|合计|合計|总计|합계|average|avg|mean|mittelwert|"
+    r"durchschnitt|moyenne|promedio)\b.{0,20}",
+    re.IGNORECASE,
+)
+_STATISTIC = re.compile(r"(all|count|n|min\w*|max\w*|median|std|st\.? ?dev|sd)\W*", re.IGNORECASE)
+_CAPTION = re.compile(r"[^\W\d][^:]{0,40}[:\uff1a](\s|$)")
+_REMARK = re.compile(r"[#*(\[†©]|//|--|==")
+_ERROR = re.compile(r"#\S+[!?]")
+
+
+@dataclass(frozen=True)
+class Body:
+    """A table's cells, which may end in rows that are no data.
+
+    apart: the rows that follow an empty line.
+    misfits: the rows that had too few or too many cells.
+    known: the model's categories and classes.
+    """
+
+    cells: np.ndarray
+    apart: Collection[int]
+    misfits: Collection[int]
+    known: Collection[str]
+
+    def footer(self) -> dict[int, str]:
+        """The last rows that are no data, each as "totals" or as "a remark"."""
+        found = {}
+        for row in range(len(self.cells) - 1, max(0, len(self.cells) - 1 - MOST_ROWS), -1):
+            filled = np.flatnonzero(self.cells[row] != "").tolist()
+            if filled and self._is_total(row, filled):
+                found[row] = "totals"
+            elif filled and self._is_remark(row, filled):
+                found[row] = "a remark"
+            else:
+                break
+        return found
+
+    def _is_total(self, row: int, filled: list[int]) -> bool:
+        """By its name and a gap or a sum, or without a name by a gap and nothing but sums."""
+        first, cells = self.cells[row, filled[0]], self.cells[row].tolist()
+        named = _TOTAL.fullmatch(first)
+        if not (named or _STATISTIC.fullmatch(first) or "" in cells) or row < 2:
+            return False
+        gaps = [at for at, cell in enumerate(cells) if marks_missing(cell)]
+        gap = any(not any(map(marks_missing, self._sample(at, row))) for at in gaps)
+        if not (named or _STATISTIC.fullmatch(first)):
+            return gap and row > 3 and all(self._is_sum(row, at) for at in filled)
+        if holds_values(self._sample(filled[0], row)):
+            return len(cells) > 1
+        if first in self.known or (self.cells[:row, filled[0]] == first).any():
+            return bool(named and gaps) and any(self._is_sum(row, at) for at in filled)
+        # Max may be a name and Total a company, but not with a gap in a column that has none.
+        evident = gap and (named or row in self.apart or self._below_totals(row))
+        return bool(evident) or (bool(named) and any(self._is_sum(row, at) for at in filled))
+
+    def _is_remark(self, row: int, filled: list[int]) -> bool:
+        """Text that is unlike its column, in a row that has little else."""
+        first, width = self.cells[row, filled[0]], self.cells.shape[1]
+        column = self._sample(filled[0], row)
+        if is_value(first) or _ERROR.fullmatch(first) or first in self.known or first in column:
+            return False
+        if marks_missing(first) or not any(map(str.isalpha, first)):
+            return row in self.misfits and len(filled) == 1 and len(first) > 2
+        caption, valued = bool(_CAPTION.match(first)), holds_values(column)
+        if caption and valued:
+            return True
+        longest = max((len(cell.split()) for cell in column), default=0)
+        sentence = len(first.split()) > longest + 1
+        marked = caption or _REMARK.match(first) or row in self.apart
+        if row in self.misfits:
+            return bool(marked or sentence or (valued and len(filled) == 1))
+        if filled[-1] == width - 1:
+            return width == 1 and valued and sentence
+        if len(filled) == 1:
+            word = valued and width > 2 and (" " in first or not first[0].isdigit())
+            return bool(marked or sentence or word)
+        return bool(marked) and (caption or valued) and len(filled) <= max(2, width // 2)
+
+    def _below_totals(self, row: int) -> bool:
+        above = self.cells[max(0, row - 6) : row].tolist()
+        return any(_TOTAL.fullmatch(next(filter(None, cells), "")) for cells in above)
+
+    def _sample(self, column: int, row: int) -> list[str]:
+        """The first cells of a column, from rows above ``row`` that are as full as the first."""
+        rows = self.cells[: min(row, 200)]
+        filled = (rows != "").sum(axis=1)
+        return list(rows[filled >= filled[0], column].tolist())
+
+    def _is_sum(self, row: int, column: int) -> bool:
+        for decimal in ("point", "comma"):
+            if total := _number(self.cells[row, column], decimal):
+                above = 0.0
+                # Most rows that are asked about are data, which the first cells above outweigh.
+                for cell in self.cells[:row, column]:
+                    above += _number(cell, decimal)
+                    if abs(above) > 1000 * abs(total):
+                        break
+                if abs(above - total) <= 1e-9 * abs(total):
+                    return True
+        return False
+
+
+def _number(cell: str, decimal: str) -> float:
+    amount = split_amount(cell)
+    return (parse_number(amount.number, decimal) or 0) if amount else 0
