@@ -16,6 +16,7 @@ def _under(old: str, new: str, names: str) -> dict[str, str]:
 MODULES = {
     "analysis": "api.bounds",
     "api": "api.network api.building",
+    "data.columns": "data.columns.cells data.columns.habits data.columns.kinds",
     "data.encoding": "model.encoding",
     "data.wording": "support.wording",
     "decomposition": "construction",

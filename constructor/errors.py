@@ -9,9 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _KEYWORDS = {"encoding": "text_encoding=", "model": "network=", "no-header": "header=False"}
+_SWITCHES = ("header", "drop-unlabelled")
 _VALUES = (
     r"float32|float64|int8|auto|none|standard|drop|majority|keep|compact|accurate|paper|relu|"
     r"leaky_relu|point|comma|semicolon|day-first|month-first|means|layers|any|first|priority"
+    r"|year-first"
 )
 # Quoted text is the user's own, and a flag after ``constructor`` belongs to a command line.
 _FLAG = re.compile(
@@ -42,7 +44,7 @@ def _keyword(found: re.Match[str]) -> str:
     name, word = found["name"], found["word"]
     if name is None:
         return found[0]
-    value = f'"{word}"' if word else found["literal"] or "True" * (name == "header")
+    value = f'"{word}"' if word else found["literal"] or "True" * (name in _SWITCHES)
     return _KEYWORDS.get(name, name.replace("-", "_") + "=") + value
 
 
