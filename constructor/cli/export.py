@@ -1,6 +1,8 @@
-"""``constructor export``: a saved network for verifiers, for torch, or as test vectors."""
+"""``constructor export``: a saved network as C, for verifiers, for torch, or as test vectors."""
 
+import os
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,25 +13,28 @@ from constructor.cli.output import Json, Quiet, counted, note, print_json, progr
 from constructor.cli.verify import ClassNames, ModelPath, Units, split_names
 from constructor.errors import InputError
 from constructor.support.files import write_atomically
+from constructor.support.wording import listed
 
 if TYPE_CHECKING:
     import numpy as np
 
     from constructor.data.dataset import Dataset
+    from constructor.proof.certificate import Certificate
     from constructor.proof.verification import Subject
 
 _PROPERTIES = 10  # Without --rows. A verifier may spend minutes on each.
+_SELFTEST_VALUES = 500_000  # Without --rows. They take 3 MB, and a few seconds to compile.
 
 
 @reads_data(*FOR_A_MODEL)
 def export(
     model: ModelPath,
     to: Annotated[
-        Literal["vnnlib", "torch", "vectors"],
+        Literal["c", "vnnlib", "torch", "vectors"],
         typer.Option(
             show_default=False,
-            help="Properties for verifiers, a file that torch runs alone, or inputs with their "
-            "expected outputs.",
+            help="C source with a self-test, properties for verifiers, a file that torch runs "
+            "alone, or inputs with their expected outputs.",
         ),
     ],
     output: Annotated[
@@ -39,7 +44,7 @@ def export(
             "-o",
             metavar="PATH",
             show_default=False,
-            help="vnnlib: a folder. torch: a .pt (TorchScript) or .pt2 (torch.export) file. "
+            help="c and vnnlib: a folder. torch: a .pt (TorchScript) or .pt2 (torch.export) file. "
             "vectors: a .npz, .csv or .json file.",
         ),
     ],
@@ -47,14 +52,17 @@ def export(
     data: Annotated[
         str | None,
         typer.Argument(
-            metavar="DATA", show_default=False, help="The rows to export. torch needs none."
+            metavar="DATA",
+            show_default=False,
+            help="The rows to export, or for c to test on. torch needs none.",
         ),
     ] = None,
     rows: Annotated[
         str | None,
         typer.Option(
             metavar="0,5,10-19",
-            help=f"Data rows, from 0, or all. Default: {_PROPERTIES} for vnnlib, else all.",
+            help=f"Data rows, from 0, or all. Default: {_PROPERTIES} for vnnlib, for c as many as "
+            f"hold {_SELFTEST_VALUES:,} values, else all.",
         ),
     ] = None,
     radius: Annotated[
@@ -70,23 +78,39 @@ def export(
     class_names: ClassNames = None,
     as_json: Json = False,
     quiet: Quiet = False,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="c: the name of the files and functions. Default: model."
+        ),
+    ] = None,
 ) -> None:
-    """Export a saved network: for verifiers, for torch, or as test vectors."""
+    """Export a saved network: as C, for verifiers, for torch, or as test vectors."""
     from constructor.export.vnnlib import remove_stale_properties
     from constructor.proof.verification import open_subject
 
     if to != "vnnlib" and (radius is not None or units is not None):
         raise InputError("--radius and --units belong to --to vnnlib.")
+    if to != "c" and name is not None:
+        raise InputError("--name belongs to --to c.")
     if norm != "inf":
         raise InputError("VNN-LIB describes boxes, so it cannot express --norm 2. Use --norm inf.")
     _spare_inputs([output], model, data)
-    dataset = None
+    dataset, facts = None, {}
     with progress(quiet):
         subject = open_subject(model, split_names(class_names))
         if subject.classifier.fault or (subject.classifier.metadata and subject.classifier.others):
             raise InputError("The model was changed: its class is not the ArgMax of its logits.")
         if to == "torch":
             files, summary = _torch(subject, output)
+        elif to == "c":
+            if data is not None:
+                dataset = _load(
+                    subject, data, reading, "classes" in reading or "conflicts" in reading
+                )
+            files, summary, facts = _c(
+                subject, dataset, rows, "model" if name is None else name, output
+            )
         elif data is None:
             raise InputError(f"--to {to} needs DATA, the rows to export.")
         elif to == "vectors":
@@ -96,8 +120,9 @@ def export(
             dataset = _load(subject, data, reading, labelled=True)
             chosen = _choose(dataset, rows or "all")[: None if rows else _PROPERTIES]
             files, summary = _vnnlib(subject, dataset, chosen, radius or 0.0, units, output)
+        if to in ("c", "vnnlib"):
             _spare_inputs(list(files), model, data)
-            output.mkdir(parents=True, exist_ok=True)
+            _make_folder(output)
         for path, content in files.items():
             write_atomically(path, content)
         if to == "vnnlib":
@@ -105,7 +130,7 @@ def export(
     if dataset is not None and not quiet:
         note("\n".join(dataset.notes))
     if as_json:
-        print_json({"to": to, "files": [str(path) for path in files]})
+        print_json({"to": to, "files": [str(path) for path in files], **facts})
     else:
         say(summary)
 
@@ -115,6 +140,13 @@ def _spare_inputs(outputs: list[Path], model: Path, data: str | None) -> None:
     for path in outputs:
         if path.resolve() in inputs:
             raise InputError(f"The output would replace {path}, which is an input. Choose another.")
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
 
 
 def _load(subject: "Subject", data: str, reading: ReadingOptions, labelled: bool) -> "Dataset":
@@ -141,6 +173,59 @@ def _choose(dataset: "Dataset", wanted: str) -> "np.ndarray":
             raise InputError(f"--rows {item} names no row that was read from {dataset.source}.")
         chosen |= named
     return np.flatnonzero(chosen)
+
+
+def _c(
+    subject: "Subject", dataset: "Dataset | None", rows: str | None, name: str, output: Path
+) -> tuple[dict[Path, bytes], str, dict[str, int]]:
+    from constructor.export.c.selftest import c_selftest
+    from constructor.export.c.source import c_source
+
+    source = c_source(subject.model, subject.schema, _standing_certificate(subject), name)
+    texts, tested = {f"{name}.c": source.code, f"{name}.h": source.header}, 0
+    closing = "There is no self-test, as no DATA was given."
+    if dataset is not None:
+        chosen = _choose(dataset, rows or "all")
+        if rows is None:
+            chosen = chosen[:: -(-dataset.X.size // _SELFTEST_VALUES)]
+        X, numbers = dataset.X[chosen], dataset.rows[chosen]
+        texts["selftest.c"], tested = c_selftest(subject.model, X, numbers, name)
+        program, *sources = (
+            os.path.join(".", output, x) for x in ("selftest", "selftest.c", f"{name}.c")
+        )
+        compiler = ["cc", "-std=c99", "-O2", *sources, *["-lm"] * source.needs_libm, "-o", program]
+        closing = (
+            f"The self-test checks {tested:,} of {counted(len(dataset.rows), 'row')}."
+            + " --rows all takes them all." * (rows is None and len(chosen) < len(dataset.rows))
+            + " It leaves out those whose class rounding could change." * (tested < len(chosen))
+            + f" Run it with:\n  {shlex.join(compiler)} && {shlex.quote(program)}"
+        )
+    elif rows is not None:
+        raise InputError("--rows needs DATA, the rows to choose from.")
+    summary = (
+        f"Wrote {listed(texts)} to {output}.\n"
+        f"Flash: {source.flash:,} bytes of constants, and about 1 kB of code.\n"
+        f"RAM: {source.ram:,} bytes of arrays on the stack, and nothing static.\n"
+        f"Multiply-adds for a row: at most {source.multiply_adds:,}.\n{closing}"
+    )
+    facts = {"flash": source.flash, "ram": source.ram, "multiply_adds": source.multiply_adds}
+    files = {output / file: text.encode() for file, text in texts.items()}
+    return files, summary, facts | {"selftest_rows": tested}
+
+
+def _standing_certificate(subject: "Subject") -> "Certificate | None":
+    """The proof that the file states, unless its weights or names were changed since."""
+    from constructor.proof.hashes import hash_weights
+
+    about, stated = subject.classifier.metadata, subject.stated
+    if (
+        about is None
+        or not stated
+        or about.columns_changed
+        or stated.classes != about.schema.classes
+    ):
+        return None
+    return stated if stated.weights_sha256 == hash_weights(subject.model) else None
 
 
 def _torch(subject: "Subject", output: Path) -> tuple[dict[Path, bytes], str]:

@@ -20,7 +20,7 @@ def quantise(
     """
     low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
     scale = np.ones(len(low)) if scaling is None else scaling.factor.astype(float)
-    exact = _exact_factors(features)
+    exact = _exact_factors(features, dataset.image or _may_be_pixels(dataset))
     quantiser = _quantiser(low, high, scale, exact, finest=False)
     lossless = (quantiser.factor == exact).all() and (exact == 1).all()
     if lossless or not find_conflicts(quantiser.codes(features).astype(np.float32), dataset.y):
@@ -34,9 +34,14 @@ def largest_input(features: int) -> int:
     return min(LARGEST_INPUT, c.PRODUCTS // (LARGEST_WEIGHT * features))
 
 
-def _exact_factors(features: np.ndarray) -> np.ndarray:
+def _may_be_pixels(dataset: Dataset) -> bool:
+    encoding = dataset.encoding
+    return encoding.is_plain and not encoding.codes.any() and len(encoding.codes) >= c.LEAST_PIXELS
+
+
+def _exact_factors(features: np.ndarray, are_bytes: bool) -> np.ndarray:
     """1 for a feature of whole numbers and 0 for another; or 255 for all, if they are bytes."""
-    is_whole, are_bytes = np.ones(features.shape[1], bool), True
+    is_whole = np.ones(features.shape[1], bool)
     for block in np.array_split(features, 1 + features.size // 2**16):
         is_whole &= (block == np.rint(block)).all(axis=0)
         if are_bytes and (are_bytes := bool(block.min() >= 0 and block.max() <= 1)):

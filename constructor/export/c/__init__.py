@@ -1,0 +1,1 @@
+"""A model as C99: its source, its header and a self-test."""

@@ -1,0 +1,166 @@
+"""The source and the header of a model, and what they cost on a device."""
+
+import re
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from constructor.errors import InputError
+from constructor.export.c import text
+from constructor.export.c.columns import MISSING, Codes, describe_columns
+from constructor.export.c.matrices import Loop, row_ends, row_loop
+from constructor.model.encoding import Feature
+from constructor.model.integer import CAST_LIMIT, LARGEST_SUM, IntegerDense, IntegerModel
+from constructor.model.layers import Model
+from constructor.model.schema import Schema
+from constructor.proof.certificate import Certificate
+from constructor.proof.hashes import hash_weights
+from constructor.proof.integer.premises import check_integer_model, largest_sums
+from constructor.proof.premises import check_model, has_finite_weights
+
+# A file of such a name would replace the self-test, or hide a header that the code includes.
+_TAKEN = ("selftest", "float", "math", "stddef", "stdint", "stdio", "features", "limits")
+_SMOOTH = {"sigmoid", "tanh", "elu", "softplus"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The two files' text, and the cost of a row.
+
+    flash: the bytes of the constants. The code adds to them, by how much depends on the compiler.
+    ram: the bytes of the arrays on the stack.
+    """
+
+    code: str
+    header: str
+    flash: int
+    ram: int
+    multiply_adds: int
+    needs_libm: bool
+
+
+def c_source(model: Model, schema: Schema, stated: Certificate | None, name: str) -> Source:
+    """``name.c`` and ``name.h``. ``stated`` is the certificate in the model's file, if it holds."""
+    check_exportable(model, name)
+    codes = Codes.of(model) if isinstance(model, IntegerModel) else None
+    smooth = bool(_SMOOTH & {x.activation.name for x in model.layers if x.activation is not None})
+    tables, float_tables, loops = text.Tables(), text.Tables(), []
+
+    def loop(title: str, matrix: np.ndarray, row: str) -> Loop:
+        loops.append(row_loop(tables, title, matrix, row))
+        return loops[-1]
+
+    heights = _cell_heights(model)
+    lowest, highest, whole = _valid_values(model)
+    shared = {"model": model, "codes": codes, "smooth": smooth}
+    functions = render(
+        "float.c" if codes is None else "integer.c",
+        name,
+        model,
+        **shared,
+        table=tables,
+        float_table=float_tables,
+        row_loop=loop,
+        ends=lambda *arguments: row_ends(tables, *arguments),
+        heights=heights,
+        lowest=lowest,
+        highest=highest,
+        whole=whole,
+    )
+    code = render("model.c", name, model, **shared, tables=str(tables), functions=functions)
+    header = render(
+        "model.h",
+        name,
+        model,
+        **shared,
+        columns=describe_columns(model, schema, codes),
+        labels=[text.string(label) for label in schema.classes],
+        weights_sha256=hash_weights(model),
+        stated=stated,
+    )
+    flash = tables.size + float_tables.size
+    ram = _stack(model, lazy=heights is not None)
+    return Source(code, header, flash, ram, sum(int(x.entries) for x in loops), smooth)
+
+
+def check_exportable(model: Model, name: str) -> None:
+    """Refuse a name that C cannot take, and a model that the C code would not equal."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or name.lower() in _TAKEN:
+        raise InputError(
+            f"--name starts the names of files and C functions, so it cannot be {name!r}. Use up "
+            "to 64 letters, digits and underscores, a letter first, and no standard header's name."
+        )
+    if type(model) not in (Model, IntegerModel) or model.python_only:
+        raise InputError("Only a chain of dense layers with named activations can become C.")
+    if isinstance(model, IntegerModel):
+        check_integer_model(model)
+        if max(largest_sums(model)) > LARGEST_SUM:
+            raise InputError(
+                "A sum of this network can overflow 32 bits, which C leaves undefined."
+            )
+        return
+    check_model(model)
+    if not has_finite_weights(model):
+        raise InputError("The network has a weight that is not a finite number.")
+
+
+def render(template: str, name: str, model: Model, /, **values: Any) -> str:
+    """One of the templates, filled in."""
+    folder = files("constructor.export.c") / "templates"
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda file: (folder / f"{file}.jinja").read_text("utf-8")),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["unless_idle"] = text.operation
+    real = text.type_name(model.dtype)
+    environment.globals.update(
+        name=name,
+        NAME=name.upper(),
+        real=real,
+        logit="int32_t" if isinstance(model, IntegerModel) else real,
+        number=lambda value: text.literal(value, model.dtype),
+        string=text.string,
+        Feature=Feature,
+        MISSING=MISSING,
+        CAST_LIMIT=CAST_LIMIT,
+    )
+    return environment.get_template(template).render(values)
+
+
+def _valid_values(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's lowest and highest valid value, and whether it has to be a whole number."""
+    codes, largest = model.encoding.codes, np.finfo(model.dtype).max
+    ends = np.where(codes > 0, 0, -largest), np.where(codes > 0, codes - 1, largest)
+    return ends[0].astype(model.dtype), ends[1].astype(model.dtype), codes > 0
+
+
+def _cell_heights(model: Model) -> np.ndarray | None:
+    """What each node of layer 2 gives if none of its inputs is on, where any one turns it off.
+
+    Such a node is a cell, which needs its faces only until one shuts the row out. None if the
+    network is not an integer one of faces, cells and votes.
+    """
+    if len(model.layers) != 3:
+        return None
+    faces, cells, _ = model.layers
+    if not (isinstance(faces, IntegerDense) and isinstance(cells, IntegerDense)):
+        return None
+    cell, face = cells.weight.nonzero()
+    drops = cells.weight[cell, face].astype(np.int64) * faces.gain[face]
+    if not len(cell) or faces.shift.any() or (drops > 0).any() or (cells.bias[cell] > -drops).any():
+        return None
+    return cells.outputs(cells.bias.astype(float)[:, None])[:, 0].astype(np.int64)
+
+
+def _stack(model: Model, lazy: bool) -> int:
+    features = len(model.encoding.source)
+    if not isinstance(model, IntegerModel):
+        return model.dtype.itemsize * (features + sum(model.hidden) + model.n_classes)
+    hidden = model.hidden[0] if lazy else 2 * sum(model.hidden)
+    return 2 * (model.columns + features) + hidden + 4 * model.n_classes

@@ -1,0 +1,106 @@
+"""Numbers, tables and a user's own words as C text."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+_INTEGERS = (np.uint8, np.int8, np.int16, np.uint16, np.int32)
+_INDICES = (np.uint8, np.uint16, np.uint32)
+_WIDTH = 100
+# With "?" a trigraph could form, and with "*" the start or the end of a comment.
+_PLAIN = frozenset(range(0x20, 0x7F)) - frozenset(b'"\\?*')
+
+
+def string(value: object) -> str:
+    """A string literal with the UTF-8 bytes of ``value``. It is safe inside a comment too."""
+    content = str(value).encode(errors="backslashreplace")
+    return '"' + "".join(chr(b) if b in _PLAIN else f"\\{b:03o}" for b in content) + '"'
+
+
+def type_name(dtype: Any) -> str:
+    """C's name for a NumPy type."""
+    name = np.dtype(dtype).name
+    return {"float32": "float", "float64": "double"}.get(name, f"{name}_t")
+
+
+def literals(values: np.ndarray) -> list[str]:
+    """Constants that a compiler reads back as exactly these values."""
+    if values.dtype.kind != "f":
+        return list(map(str, values.ravel().astype(np.int64).tolist()))
+    # The shortest digits of a float32 can round wrongly by way of a wider type. Nine never do.
+    form, suffix = ("{:.9g}", "f") if values.dtype == np.float32 else ("{!r}", "")
+    special = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
+    return [
+        special.get(text) or text + ".0" * text.lstrip("-").isdigit() + suffix
+        for text in map(form.format, values.ravel().tolist())
+    ]
+
+
+def literal(value: Any, dtype: Any) -> str:
+    """One constant of the type ``dtype``, also where a compiler works in a wider one."""
+    array = np.asarray(value, dtype)
+    text = literals(array)[0]
+    exact = array.dtype.kind != "f" or Decimal(text.rstrip("f")) == array.item()
+    return text if exact else f"({type_name(dtype)}){text}"
+
+
+def operation(operand: str, operator: str) -> str:
+    """`` - operand`` and the like, or nothing where that would change no value."""
+    neutral = ("1", "1.0f", "1.0") if operator == "*" else ("0", "0.0f", "0.0")
+    return "" if operand in neutral else f" {operator} {operand}"
+
+
+def narrowest(values: np.ndarray, index: bool = False) -> np.ndarray:
+    """Whole numbers in the smallest type that holds them; an unsigned one for an ``index``."""
+    if values.dtype.kind == "f":
+        return values
+    least, most = int(values.min()), int(values.max())
+    types = _INDICES if index else _INTEGERS
+    return values.astype(
+        next(t for t in types if np.iinfo(t).min <= least <= most <= np.iinfo(t).max)
+    )
+
+
+def declaration(name: str, values: np.ndarray) -> str:
+    """A constant array of one or two dimensions."""
+    if values.ndim == 1:
+        body = _lines(literals(values), "    ")
+    else:
+        body = ",\n".join(f"    {{{_lines(literals(row), '     ').lstrip()}}}" for row in values)
+    shape = "".join(f"[{size}]" for size in values.shape)
+    return f"static const {type_name(values.dtype)} {name}{shape} = {{\n{body}\n}};"
+
+
+def _lines(items: list[str], indent: str) -> str:
+    count = max(1, (_WIDTH - len(indent) - 1) // (max(map(len, items)) + 2))
+    rows = (", ".join(items[start : start + count]) for start in range(0, len(items), count))
+    return ",\n".join(indent + row for row in rows)
+
+
+@dataclass
+class Tables:
+    """The constant arrays of a source file. One whose entries are all equal becomes a number."""
+
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __call__(self, name: str, values: np.ndarray, *at: str, index: bool = False) -> str:
+        """An expression for the entry ``at`` of ``values``."""
+        if is_uniform(values):
+            return literal(values.flat[0], values.dtype)
+        self.arrays[name] = narrowest(values, index)
+        return name + "".join(f"[{place}]" for place in at)
+
+    @property
+    def size(self) -> int:
+        """The bytes of all arrays."""
+        return sum(array.nbytes for array in self.arrays.values())
+
+    def __str__(self) -> str:
+        return "\n\n".join(declaration(name, array) for name, array in self.arrays.items())
+
+
+def is_uniform(values: np.ndarray) -> bool:
+    """Whether all entries are equal."""
+    return bool((values == values.flat[0]).all())

@@ -1,0 +1,244 @@
+"""The exported C, compiled strictly and with the sanitisers, against onnxruntime."""
+
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import constructor
+from constructor.data.load import from_arrays
+from constructor.errors import InputError
+from constructor.export.c.columns import Codes
+from constructor.export.c.source import c_source
+from constructor.export.onnx_writer import write_graph
+from constructor.export.vectors import expected_outputs
+from constructor.model.activations import ACTIVATIONS, Nonlinearity
+from constructor.model.encoding import Encoding
+from constructor.model.integer import output_layer
+from constructor.model.layers import Dense, Model
+from constructor.model.schema import Column, Schema
+
+EXAMPLE = Path(__file__).resolve().parents[3] / "examples" / "cortex_m" / "run.sh"
+DRIVER = """
+#include <stdio.h>
+#include "model.h"
+int main(void)
+{
+    INPUT x[MODEL_COLUMNS];
+    while (fread(x, sizeof x, 1, stdin) == 1) {
+        LOGIT logits[MODEL_CLASSES] = {0};
+        int32_t found = CALL;
+        fwrite(&found, sizeof found, 1, stdout);
+        fwrite(logits, sizeof logits, 1, stdout);
+    }
+    return 0;
+}
+"""
+TYPES = {"float32": "float", "float64": "double", "int16": "int16_t", "int8": "int32_t"}
+
+
+def schema_of(model):
+    return Schema((Column("x"),) * model.columns, tuple(range(model.n_classes)))
+
+
+@pytest.fixture
+def in_c(run_c, tmp_path):
+    """``in_c(model, X)``: the classes and the logits. Rows of int16 are taken as codes."""
+
+    def run(model, X, *flags):
+        source = c_source(model, schema_of(model), None, "model")
+        for name, text in {
+            "model.c": source.code,
+            "model.h": source.header,
+            "main.c": DRIVER,
+        }.items():
+            (tmp_path / name).write_text(text)
+        call = "model_predict_codes(x)" if X.dtype == np.int16 else "model_logits(x, logits)"
+        flags += (f"-DINPUT={TYPES[X.dtype.name]}", f"-DLOGIT={TYPES[model.arithmetic]}")
+        files = tmp_path / "model.c", tmp_path / "main.c"
+        done = run_c(*flags, f"-DCALL={call}", *files, given=X.tobytes())
+        assert done.returncode == 0, done.stderr.decode()
+        logit = np.int32 if model.arithmetic == "int8" else model.dtype
+        found = np.frombuffer(
+            done.stdout, [("class", np.int32), ("logits", logit, model.n_classes)]
+        )
+        return found["class"], found["logits"]
+
+    return run
+
+
+def check_bit_for_bit(model, X, in_c):
+    session = onnxruntime.InferenceSession(write_graph(model))
+    logits, index, valid = session.run(["logits", "class_index", "valid"], {"X": X})
+    classes, found = in_c(model, X)
+    assert 0.2 < valid.mean() < 1 and len(np.unique(index[valid])) > 1
+    assert np.array_equal(classes, np.where(valid, index, -1))
+    assert np.array_equal(found[valid], logits[valid])
+    codes = Codes.of(model).of_rows(X[valid])
+    assert np.array_equal(in_c(model, codes, "-DMODEL_NO_FLOAT")[0], index[valid])
+
+
+@pytest.mark.parametrize(("depth", "density"), [(0, 1), (2, 1), (3, 0.15)])
+def test_any_integer_chain_is_equal_bit_for_bit(depth, density, integer_chain, awkward_rows, in_c):
+    model = integer_chain(depth, density)
+    check_bit_for_bit(model, awkward_rows(model), in_c)
+
+
+@pytest.mark.parametrize("data", ["mixed", "noise", "one plane"])
+def test_a_built_network_is_equal_bit_for_bit(data, mixed_table, awkward_rows, in_c):
+    rng = np.random.default_rng(0)
+    table = {
+        "mixed": mixed_table,
+        "noise": (rng.normal(size=(300, 3)) * [20, 50, 1] + [0, 0, 1e6], rng.integers(0, 4, 300)),
+        "one plane": ([[0], [9]], [0, 1]),
+    }[data]
+    model = constructor.build(*table, dtype="int8").model
+    assert "shuts_out" in c_source(model, schema_of(model), None, "model").code
+    check_bit_for_bit(model, np.vstack([from_arrays(*table).X, awkward_rows(model)]), in_c)
+
+
+def test_whole_numbers_are_their_own_codes_and_an_unknown_category_has_no_class(in_c):
+    table = pd.DataFrame(
+        {"year": [1999, 2004, 2020, 2021], "kind": list("abab"), "size": [1, None, 3, -4]}
+    )
+    model = constructor.build(table, [0, 1, 2, 0], dtype="int8").model
+    good = [[1999, 0, 1], [2004, 1, -32768], [2020, 0, 3], [2021, 1, -4]]
+    bad = [[1999, 2, 1], [1999, -1, 1], [1999, -32768, 1]]
+    assert in_c(model, np.int16(good + bad))[0].tolist() == [0, 1, 2, 0, -1, -1, -1]
+
+
+@pytest.mark.parametrize(
+    ("activation", "dtype"), [*((name, "float32") for name in ACTIVATIONS), ("tanh", "float64")]
+)
+def test_float_code_stays_within_the_proof(activation, dtype, mixed_table, awkward_rows, in_c):
+    model = constructor.build(*mixed_table, activation=activation, dtype=dtype).model
+    rows = from_arrays(*mixed_table, dtype=dtype)
+    X = np.vstack([rows.X, awkward_rows(model, 300)])
+    classes, logits = in_c(model, X)
+    expected = expected_outputs(model, X)
+    session = onnxruntime.InferenceSession(write_graph(model))
+    index, valid = session.run(["class_index", "valid"], {"X": X})
+    assert np.array_equal(classes[: len(rows.y)], rows.y) and np.array_equal(classes < 0, ~valid)
+    certain = expected["certain"]
+    assert certain.mean() > 0.5 and np.array_equal(classes[certain], index[certain])
+    assert ((expected["logits_low"] <= logits) & (logits <= expected["logits_high"]))[certain].all()
+
+
+def test_a_float_chain_is_exact_at_a_threshold(in_c):
+    t, relu = np.float32(0.1), Nonlinearity("relu")
+    below = np.nextafter(t, np.float32(0))
+    gap = t - below
+    steps = [([[-1 / gap]], [t / gap]), ([[-1]], [1]), ([[1]], [0]), ([[0], [2]], [1, 0])]
+    layers = [Dense(np.float32(w), np.float32(b), relu) for w, b in steps]
+    model = Model(Encoding.plain(1), None, tuple(layers))
+    assert in_c(model, np.float32([[below], [t]]), "-O2")[1].tolist() == [[1, 0], [1, 2]]
+
+
+def test_a_users_words_stay_inside_their_strings(run, run_c, tmp_path):
+    words = ["*/ int a; /*", 'a"b\\', "??/", "line\n#error x", "%s é \u202e", "/\\\n* 1"]
+    table = pd.DataFrame({words[0]: range(6), words[2] + words[1]: words, "label": words})
+    table.to_parquet(tmp_path / "t.parquet")
+    model, data = tmp_path / "m.onnx", tmp_path / "t.parquet"
+    assert run("build", data, "-o", model, "--dtype", "int8").code == 0
+    assert run("export", model, data, "--to", "c", "-o", tmp_path, "--name", "odd").code == 0
+    assert run_c(tmp_path / "odd.c", tmp_path / "selftest.c").returncode == 0
+    (tmp_path / "main.c").write_text(
+        '#include <stdio.h>\n#include "odd.h"\nstatic const char *const labels[] = ODD_LABELS;\n'
+        'int main(void) { int i; for (i = 0; i < 6; i++) printf("%s|", labels[i]); return 0; }\n'
+    )
+    printed = run_c(tmp_path / "main.c").stdout.decode()
+    assert printed.split("|")[:-1] == list(constructor.load(model).classes)
+    assert (tmp_path / "odd.h").read_text().isascii()
+
+
+@pytest.fixture
+def exported(run, tmp_path):
+    def export(*options):
+        assert run("build", "iris", "-o", tmp_path / "m.onnx", *options).code == 0
+        result = run(
+            "export", tmp_path / "m.onnx", "iris", "--to", "c", "-o", tmp_path / "c", "--json"
+        )
+        return tmp_path / "c", result.json
+
+    return export
+
+
+def spoil(folder):
+    code = folder / "model.c"
+    code.write_text(code.read_text().replace("> logits[best]", "< logits[best]"))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_the_selftest_passes_and_can_fail(dtype, exported, run_c, tool, tmp_path):
+    folder, facts = exported("--dtype", dtype)
+    assert [Path(file).name for file in facts["files"]] == ["model.c", "model.h", "selftest.c"]
+    assert run_c(*folder.glob("*.c")).stdout == b"All 150 rows pass.\n"
+    certificate, header = constructor.load(tmp_path / "m.onnx").certificate, folder / "model.h"
+    assert certificate.weights_sha256 in header.read_text()
+    assert certificate.data_sha256 in header.read_text()
+
+    command = [
+        tool("gcc"),
+        "-O0",
+        "-fno-stack-protector",
+        "-c",
+        folder / "model.c",
+        "-o",
+        tmp_path / "m.o",
+    ]
+    subprocess.run(command, check=True)
+    symbols = subprocess.check_output([tool("nm"), "-S", "-P", "-td", tmp_path / "m.o"], text=True)
+    symbols = [line.split() for line in symbols.splitlines()]
+    assert {symbol[1] for symbol in symbols} == {"T", "t", "r"}  # No variable, and no import.
+    assert sum(int(symbol[3]) for symbol in symbols if symbol[1] == "r") == facts["flash"]
+    assert b"void the proof" in subprocess.run([*command, "-Ofast"], capture_output=True).stderr
+
+    spoil(folder)
+    done = run_c(*folder.glob("*.c"))
+    assert done.returncode == 1 and b"first on data row 0" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        (["--dtype", "int8"], []),
+        (["--dtype", "int8"], ["-mcpu=cortex-m0", "-DMODEL_NO_FLOAT"]),
+        (["--activation", "tanh"], ["-mcpu=cortex-m4", "-mfloat-abi=hard", "-ffp-contract=fast"]),
+    ],
+)
+def test_the_selftest_runs_on_a_cortex_m(options, flags, exported, tool):
+    tool("arm-none-eabi-gcc"), tool("qemu-system-arm")
+    folder, _ = exported(*options)
+    done = subprocess.run([EXAMPLE, folder, *flags], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    spoil(folder)
+    done = subprocess.run([EXAMPLE, folder, *flags], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and "FAILED" in done.stderr
+
+
+def test_a_changed_model_carries_no_certificate(iris_bytes, edit, run, tmp_path):
+    changed = edit(iris_bytes)
+    changed.change("bias1", lambda bias: bias + 1)
+    assert "no self-test" in run("export", changed.save(), "--to", "c", "-o", tmp_path).out
+    header = (tmp_path / "model.h").read_text()
+    assert "states no proof" in header and "DATA_SHA256" not in header
+
+
+@pytest.mark.parametrize("name", ["", "2x", "a-b", "../up", "_a", "SelfTest", "stdint", "é", "a\n"])
+def test_a_name_that_c_cannot_take_is_refused(name, iris_bytes, run, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(iris_bytes)
+    result = run(
+        "export", tmp_path / "m.onnx", "iris", "--to", "c", "-o", tmp_path / "c", "--name", name
+    )
+    assert result.code == 2 and "--name" in result.err and not (tmp_path / "c").exists()
+
+
+def test_a_network_that_can_overflow_is_refused(integer_chain):
+    model = integer_chain(0)
+    model = replace(model, layers=(output_layer(model.layers[0].weight, [2**31 - 9] * 4),))
+    with pytest.raises(InputError, match="overflow"):
+        c_source(model, schema_of(model), None, "model")
