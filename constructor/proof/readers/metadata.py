@@ -65,6 +65,7 @@ def least_format(metadata: Metadata) -> int:
 
 def _new_in_format_2(metadata: Metadata) -> Iterator[object]:
     """For each thing that a reader of format 1 would misread, whether the file has it."""
+    yield metadata.certificate.dtype == "int8"
     for column in metadata.schema.columns:
         yield column.kind in ("time", "month")
         if notation := column.notation:
