@@ -1,28 +1,35 @@
 """The scikit-learn classifier."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import astuple, fields
+from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite, check_array, column_or_1d
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from constructor.api.building import construct
+from constructor.api.probabilities import calibration_of, probabilities
 from constructor.data.arrays import without_torch
 from constructor.data.features import typical_row
 from constructor.data.load import arrays_for_model, from_arrays
 from constructor.errors import InputError
+from constructor.export.skl2onnx_converter import first_parser
 from constructor.model.inference import logits
-from constructor.options import Options
+from constructor.options import Options, check_count
+from constructor.support.calibration import Calibration
 
 
 class ConstructedClassifier(ClassifierMixin, BaseEstimator):
     """A network with two hidden layers that is proved to get every training row right.
 
-    Its logits come from geometry, not from a likelihood, so there is no ``predict_proba``.
+    Only ``method="accurate"`` has ``predict_proba``: the logits of the others are votes.
 
     Parameters
     ----------
@@ -32,6 +39,12 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         The type of the network's input and weights.
     conflicts : {"error", "drop", "majority"}
         What to do with equal rows that have different labels.
+    suspects : {"keep", "drop"}
+        Whether to leave out the rows whose labels are probably wrong, and prove the rest.
+    random_state : int, RandomState or None
+        If it is not None, it takes the place of ``seed``.
+    n_jobs : int or None
+        If it is not None, it takes the place of ``jobs``. -1 is all cores, -2 all but one.
     categorical : list of str, optional
         Columns that hold categories although they look like numbers.
     handle_unknown : {"error", "impute"}
@@ -45,6 +58,8 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
     dropped_rows_ : ndarray
         The training rows that ``conflicts`` left out, from 0.
+    suspect_rows_ : ndarray
+        The training rows that ``suspects`` left out, from 0 and worst first.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only where the columns of ``X`` had names.
@@ -73,6 +88,9 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         conflicts: str = "error",
         categorical: Sequence[str] | None = None,
         handle_unknown: str = "error",
+        suspects: str = "keep",
+        random_state: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.method = method
         self.activation = activation
@@ -88,6 +106,9 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         self.conflicts = conflicts
         self.categorical = categorical
         self.handle_unknown = handle_unknown
+        self.suspects = suspects
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, parts: Any = None) -> Self:
         """Construct the network and prove it, or raise `NotProvedError`.
@@ -105,7 +126,7 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
             raise
 
     def _fit(self, X: Any, y: Any, parts: Any) -> Self:
-        options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+        options = self._options()
         if self.handle_unknown not in ("error", "impute"):
             raise InputError(f"handle_unknown is 'error' or 'impute', not {self.handle_unknown!r}.")
         X = self._checked(X, reset=True)
@@ -126,6 +147,10 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         self.certificate_ = self.network_.certificate
         self.classes_ = np.unique(y[dataset.rows]) if dataset.dropped_rows else classes
         self.dropped_rows_ = np.array(self.certificate_.dropped_rows, dtype=np.intp)
+        self.suspect_rows_ = np.array(self.certificate_.suspect_rows, dtype=np.intp)
+        self._calibration = None
+        if options.method == "accurate":
+            self._calibration = calibration_of(self.network_, dataset, options)
         impute = self.handle_unknown == "impute"
         self._stand_ins = typical_row(dataset.schema.columns, dataset.X) if impute else None
         return self
@@ -135,6 +160,26 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         winners = self._logits(X).argmax(axis=1)
         return np.asarray(self.classes_[winners])
 
+    def _has_probabilities(self) -> bool:
+        if self.method != "accurate":
+            raise AttributeError('Only method="accurate" has probabilities.')
+        if getattr(self, "_calibration", True) is None:
+            raise AttributeError(
+                "This fit has no calibration, which takes a build without some of the rows. "
+                "Fit again, with more rows or more nodes."
+            )
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of ``classes_``. The largest is at the label of `predict`.
+
+        They are calibrated on held-out training rows, and are estimates: no proof covers them.
+        """
+        scores = self._logits(X)
+        assert self._calibration is not None
+        return probabilities(self._calibration, scores)
+
     def decision_function(self, X: Any) -> np.ndarray:
         """The logits, of the shape (n_samples, n_classes).
 
@@ -143,14 +188,26 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         scores = self._logits(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
+    def onnx_parser(self) -> Callable[..., Any]:
+        """The hook by which skl2onnx exports the classifier, alone or in a pipeline."""
+        check_is_fitted(self)
+        return partial(first_parser, self)
+
     def __getstate__(self) -> dict[str, Any]:
         # The network's bytes hold the certificate, in a form that outlives its class.
-        return {key: x for key, x in super().__getstate__().items() if key != "certificate_"}
+        state = {key: x for key, x in super().__getstate__().items() if key != "certificate_"}
+        if state.get("_calibration") is not None:
+            state["_calibration"] = astuple(state["_calibration"])
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        # A pickle from an earlier release lacks the newer parameters.
+        super().__setstate__(ConstructedClassifier().get_params() | state)
         if "network_" in state:
             self.certificate_ = self.network_.certificate
+            self.suspect_rows_ = np.array(self.certificate_.suspect_rows, dtype=np.intp)
+            numbers = state.get("_calibration")
+            self._calibration = Calibration(*numbers) if numbers else None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
@@ -160,6 +217,21 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = True
         return tags
+
+    def _options(self) -> Options:
+        given = {field.name: getattr(self, field.name) for field in fields(Options)}
+        if isinstance(self.random_state, np.random.RandomState):
+            given["seed"] = int(self.random_state.randint(np.iinfo(np.int32).max))
+        elif self.random_state is not None:
+            check_count("random_state", self.random_state, 0)
+            given["seed"] = self.random_state
+        if self.n_jobs is not None:
+            if not isinstance(self.n_jobs, Integral) or not self.n_jobs:
+                raise InputError(
+                    f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}."
+                )
+            given["jobs"] = effective_n_jobs(self.n_jobs)
+        return Options(**given)
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -6,7 +6,8 @@ import pytest
 import scipy.sparse
 import torch
 from sklearn.base import clone
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_moons
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,7 +17,9 @@ from sklearn.utils.estimator_checks import (
 )
 
 from constructor import ConstructedClassifier
+from constructor.api.probabilities import probabilities
 from constructor.errors import InputError, TooLargeError
+from constructor.support.calibration import Calibration
 
 X, Y = load_iris(return_X_y=True)
 
@@ -106,3 +109,50 @@ def test_a_failed_first_fit_leaves_nothing():
     with pytest.raises(TooLargeError):
         estimator.fit(X, Y)
     assert vars(estimator) == vars(clone(estimator))
+
+
+@pytest.fixture(scope="module")
+def moons():
+    rows, labels = make_moons(4400, noise=0.35, random_state=0)
+    fitted = ConstructedClassifier(method="accurate", jobs=1).fit(rows[:400], labels[:400])
+    return fitted, rows[400:], labels[400:]
+
+
+def test_probabilities_are_calibrated_on_unseen_rows(moons):
+    fitted, rows, labels = moons
+    likely = fitted.predict_proba(rows)
+    assert np.allclose(likely.sum(axis=1), 1) and likely.min() > 0
+    assert abs(likely.max(axis=1).mean() - fitted.score(rows, labels)) < 0.05
+    assert log_loss(labels, likely) < 0.5
+    assert np.array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(rows), likely)
+
+
+def test_probabilities_agree_with_predict_also_where_rounding_ties_them(moons):
+    fitted, rows, _ = moons
+    rows = np.vstack([rows, 1e4 * rows])
+    assert np.array_equal(fitted.predict_proba(rows).argmax(axis=1), fitted.predict(rows))
+    assert probabilities(Calibration((1.0,), 0.1), np.array([[0, 1e-30]])).argmax() == 1
+
+
+def test_a_fit_with_no_row_to_hold_out_has_no_probabilities():
+    fitted = ConstructedClassifier(method="accurate").fit([[0], [1]], [0, 1])
+    assert fitted.predict([[0], [1]]).tolist() == [0, 1] and not hasattr(fitted, "predict_proba")
+
+
+def test_random_state_and_n_jobs_take_their_usual_values():
+    def seed(**parameters):
+        return ConstructedClassifier(**parameters).fit(X[::5], Y[::5]).network_.options["seed"]
+
+    assert (seed(seed=4), seed(random_state=5, n_jobs=-1), seed(n_jobs=-2)) == (4, 5, 0)
+    drawn = [seed(random_state=np.random.RandomState(k)) for k in (1, 1, 2)]
+    assert drawn[0] == drawn[1] != drawn[2]
+    for wrong in ({"n_jobs": 0}, {"random_state": -1}, {"random_state": "a"}):
+        with pytest.raises(InputError, match=next(iter(wrong))):
+            seed(**wrong)
+
+
+def test_suspects_are_left_out_and_remembered():
+    labels = np.where(np.arange(150) == 10, 2, Y)
+    fitted = ConstructedClassifier(suspects="drop", jobs=1).fit(X, labels)
+    assert pickle.loads(pickle.dumps(fitted)).suspect_rows_[0] == 10
+    assert fitted.predict(X[10:11]) == 0

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from constructor.cli import build_options as shape
-from constructor.cli.build import Report, check_report, check_savable
+from constructor.cli.build import Report, check_report, check_savable, verify_command
 from constructor.cli.data_options import Data, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, check_target, note, print_json, progress, say
 from constructor.cli.verify import ClassNames, split_names
@@ -99,6 +99,7 @@ def compare(
     max_nodes: shape.MaxNodes = None,
     jobs: shape.Jobs = None,
     seed: shape.Seed = 0,
+    suspects: shape.Suspects = "keep",
     report: Report = None,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -123,7 +124,7 @@ def compare(
         boosting,
     )
     network = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
-    options = Options(protocol.methods[0], *network, dtype=dtype)
+    options = Options(protocol.methods[0], *network, dtype=dtype, suspects=suspects)
     dtype = options.input_dtype
     if test is None and test_labels is not None:
         raise InputError("--test-labels needs the rows that they belong to: give --test.")
@@ -161,11 +162,15 @@ def compare(
         given = read_given(paths, split_names(class_names), read, train.X)
         comparison = compare_datasets(train, tests, options, protocol, holdout, given=given)
 
+    def command(name: str) -> str:
+        split = ["--holdout", str(holdout or HOLDOUT), "--seed", str(seed)] * comparison.held_out
+        return verify_command(Path(save or "", name), data, reading, suspects, *split)
+
     # The table comes first, so that a full disk cannot cost the user the results.
     if as_json:
         print_json(comparison.to_json())
     else:
-        notes = [*train.notes, *(tests.notes if tests is not None else ())]
+        notes = [*comparison.train.notes, *(tests.notes if tests is not None else ())]
         say("\n".join([*dict.fromkeys(notes), "", str(comparison), "", *comparison.notes]))
     written = []
     with progress(quiet):
@@ -181,7 +186,7 @@ def compare(
         if report is not None:
             from constructor.report.compare_report import write_compare_report
 
-            write_compare_report(report, comparison)
+            write_compare_report(report, comparison, command if save else None)
             written.append(f"Wrote the report {report}.")
     for sentence in written:
         note(sentence)

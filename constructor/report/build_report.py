@@ -20,6 +20,7 @@ def write_build_report(
     *,
     seconds: float | None = None,
     notes: Sequence[str] = (),
+    command: str = "constructor verify MODEL.onnx DATA",
 ) -> None:
     """Write the page on ``network``, which was built from ``dataset`` in ``seconds``."""
     blocks: list[Block] = [
@@ -27,7 +28,7 @@ def write_build_report(
         Heading("The network"),
         _facts(network, seconds),
         Bullets(list(dict.fromkeys([*dataset.notes, *network.notes, *notes]))),
-        *certificate_section(network.certificate),
+        *certificate_section(network.certificate, command),
         *data_sections(scene_of(dataset, network), [("This network", network)]),
     ]
     write_atomically(path, page(f"A network for {dataset.source}", blocks))
@@ -40,6 +41,9 @@ def verdict(certificate: Certificate) -> Verdict:
     if certificate.dropped_rows:
         dropped = counted(len(certificate.dropped_rows), "row")
         limits.append(f"Left out for conflicting labels, and not covered: {dropped}.")
+    if certificate.suspects is not None:
+        suspects = counted(len(certificate.suspect_rows), "row")
+        limits.append(f"Left out as probably mislabelled, and not covered: {suspects}.")
     if certificate.evaluated_only:
         details = f"The activation has no error bound. In one run, {failed} of {rows} were wrong."
         return Verdict("Evaluated only: there is no proof.", [details, *limits], "unproved")

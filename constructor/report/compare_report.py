@@ -1,7 +1,7 @@
 """The page that `compare --report` writes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,6 +19,7 @@ from constructor.support.wording import counted
 from constructor.training import table
 from constructor.training.comparison import Comparison
 from constructor.training.results import Result
+from constructor.training.saving import file_name
 
 _PANELS = {
     "nodes": "Hidden nodes",
@@ -29,8 +30,12 @@ _PANELS = {
 }
 
 
-def write_compare_report(path: str | os.PathLike[str], comparison: Comparison) -> None:
-    """Write the page on ``comparison``."""
+def write_compare_report(
+    path: str | os.PathLike[str],
+    comparison: Comparison,
+    command: Callable[[str], str] | None = None,
+) -> None:
+    """Write the page on ``comparison``. ``command`` says how to verify the file of a given name."""
     dataset = comparison.train
     ran = [result for result in comparison.all_results if result.runs]
     built = [(result.name, result.runs[0].network) for result in ran if result.runs[0].network]
@@ -49,11 +54,12 @@ def write_compare_report(path: str | os.PathLike[str], comparison: Comparison) -
         regions = Picture.of(side_by_side_figure(comparison), "The decision regions of each")
         blocks += [Heading("Decision regions, side by side"), regions]
     if networks:
-        name, network = networks[0]
+        (name, network), result = networks[0], comparison[built[0][0]]
+        check = None if command is None else command(file_name(result, result.runs[0]))
         blocks += [
             f"The sizes below are those of the first seed. {name} of that seed has the "
             "certificate, and is the one in the pictures.",
-            *certificate_section(network.certificate),
+            *certificate_section(network.certificate, check),
         ]
     blocks += data_sections(scene, networks)
     write_atomically(path, page(f"Constructed against trained: {dataset.source}", blocks))

@@ -34,7 +34,8 @@ def mark_wrong(axes: Axes, coordinates: np.ndarray, area: float | None = None) -
     """A ring round each row. The more rings, the finer."""
     crowd = float(np.clip(8 / np.sqrt(1 + len(coordinates)), 0.35, 1))
     ring: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 1.1 * crowd}
-    axes.scatter(*coordinates.T, zorder=6, label="wrong", **ring | {"s": area or 110 * crowd})
+    ring["s"] = area or 110 * crowd
+    axes.scatter(*coordinates.T, zorder=6, label="wrong", **ring)
 
 
 def draw_cloud(axes: Axes, cloud: Cloud, classes: Sequence[object], piles: bool = False) -> None:

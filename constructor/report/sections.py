@@ -12,6 +12,7 @@ from constructor.data.dataset import Dataset
 from constructor.errors import NotProvedError, TooLargeError
 from constructor.model.schema import Column
 from constructor.proof.certificate import Certificate
+from constructor.proof.skipping import suspect_table
 from constructor.report.cloud import choose_rows
 from constructor.report.gallery import all_views, gallery
 from constructor.report.page import Block, Bullets, Facts, Heading, HtmlTable, Picture
@@ -21,14 +22,15 @@ from constructor.support.neighbours import closest_rows
 from constructor.support.wording import counted, listed, rounded_down
 
 _MOST_COLUMNS = 8
+_MOST_SUSPECTS = 500  # More than anyone checks in one sitting.
 _LARGEST_BOUND = 10_000_000  # Nodes. Past this, Algorithm 1 is not waited for.
 _NARROW = 8  # Up to this many features the closest rows are found quickly at any size.
 _MOST_PRODUCTS = 4e12  # Rows squared times features, which the search costs otherwise.
 _PAIR_OVERHEAD = 200  # What handling a pair of rows costs, counted in features.
 
 
-def certificate_section(certificate: Certificate) -> list[Block]:
-    """Each claim with its outcome, what it was proved of, and its assumptions."""
+def certificate_section(certificate: Certificate, command: str | None) -> list[Block]:
+    """Each claim with its outcome and its assumptions, and the ``command`` that proves it anew."""
     exact, floating = (
         "proved" if holds else "not proved" for holds in (certificate.exact, certificate.floating)
     )
@@ -42,6 +44,8 @@ def certificate_section(certificate: Certificate) -> list[Block]:
     if certificate.dropped_rows:
         rows = f"{listed(certificate.dropped_rows)} (--conflicts {certificate.conflicts})"
         facts.append(("Rows left out, from 0", rows))
+    if certificate.suspects is not None:
+        facts.append(("Suspects left out", f"{len(certificate.suspect_rows):,}"))
     if certificate.margin is not None:
         facts.append(("Least lead of the right logit", rounded_down(certificate.margin)))
     facts += [
@@ -52,9 +56,26 @@ def certificate_section(certificate: Certificate) -> list[Block]:
         Heading("The certificate"),
         Facts(facts),
         Bullets(certificate.assumptions),
-        "This page is a record, not the proof. To prove a saved network again, from the two files "
-        "alone, run: constructor verify MODEL.onnx DATA",
+        "This page is a record, not the proof. "
+        + (
+            f"To prove the network again, from the two files alone, run: {command}"
+            if command
+            else "No network was saved. With --save, the page has the command that proves it again."
+        ),
+        *_suspects_section(certificate),
     ]
+
+
+def _suspects_section(certificate: Certificate) -> list[Block]:
+    if certificate.suspects is None or not (count := len(certificate.suspect_rows)):
+        return []
+    header, *rows = suspect_table(certificate.suspects, _MOST_SUSPECTS)
+    words = (
+        f"Left out as probably mislabelled, and not covered: {counted(count, 'row')}, worst first."
+    )
+    if count > len(rows):
+        words += f" These are the first {len(rows):,}; --json lists them all."
+    return [Heading("The suspects"), words, HtmlTable(header, rows)]
 
 
 def data_sections(scene: Scene, networks: Sequence[tuple[str, Network]]) -> list[Block]:

@@ -31,15 +31,12 @@ class Calibration:
         return true * (1 - self.noise) + (1 - true) * self.noise / (scores.shape[1] - 1)
 
 
-def calibrate(scores: np.ndarray, y: np.ndarray, doubt: float = 0.0) -> Calibration:
-    """The likeliest `Calibration` for the labels ``y``, as if ``doubt`` more rows were wrong."""
-    classes = scores.shape[1]
-    share = doubt / (len(y) + 2 * doubt)
-    targets = np.where(np.arange(classes) == y[:, None], 1 - share, share / (classes - 1))
+def calibrate(scores: np.ndarray, y: np.ndarray, doubt: float) -> Calibration:
+    """The likeliest `Calibration` for the labels ``y``, with ``doubt`` more rows of noise."""
 
     def loss(values: np.ndarray) -> float:
-        likely = Calibration(tuple(values[1:]), values[0]).of_labels(scores)
-        return float(-(targets * np.log(likely)).sum(axis=1).mean())
+        likely = Calibration(tuple(values[1:]), values[0]).of_labels(scores)[np.arange(len(y)), y]
+        return float(-(np.log(likely).sum() + doubt * np.log(values[0])) / len(y))
 
     bounds = [(_LEAST_NOISE, _MOST_NOISE), *[(1 / _STEEPEST, _STEEPEST)] * scores.shape[2]]
     noise, *weights = minimize(loss, [0.05, *[3.0] * scores.shape[2]], bounds=bounds).x.tolist()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from constructor.api.given import Given, open_given
+from constructor.construction.suspects import without_suspects
 from constructor.data.dataset import Dataset
 from constructor.data.load import arrays_for_model, from_arrays
 from constructor.errors import InputError, for_caller
 from constructor.model.encoding import Encoding
 from constructor.model.schema import Label, Schema
 from constructor.options import METHODS, Options
-from constructor.support.wording import aligned
+from constructor.support.wording import aligned, counted
 from constructor.training import table
-from constructor.training.holdout import hold_out, with_rows
+from constructor.training.holdout import hold_out
 from constructor.training.protocol import HIDDEN, HOLDOUT, Protocol
 from constructor.training.results import Result
 from constructor.training.saving import save_results
@@ -64,6 +65,12 @@ class Comparison:
         """Sentences on how the table was made, and on the networks that are missing from it."""
         rows = (len(self.train.y), len(self.test.y))
         notes = table.notes(self.all_results, self.protocol, *rows, self.held_out)
+        if (suspects := self.train.suspects) is not None:
+            left_out = counted(len(suspects.found), "training row")
+            notes = (
+                f"--suspects drop left out {left_out}, for all alike, and no test row.",
+                *notes,
+            )
         return tuple(map(for_caller, notes))
 
     def to_json(self) -> dict[str, Any]:
@@ -75,6 +82,7 @@ class Comparison:
             "test_rows": len(self.test.y),
             "held_out_rows": self.test.rows.tolist() if self.held_out else [],
             "dropped_rows": list(self.train.dropped_rows),
+            **({} if self.train.suspects is None else self.train.suspects.to_json()),
             "notes": list(self.notes),
         }
 
@@ -175,6 +183,7 @@ def compare_datasets(
     held_out = test is None
     if test is None:
         train, test = hold_out(train, HOLDOUT if holdout is None else holdout, options.seed)
+    train = without_suspects(train, options)
     theirs = {
         name: (network, _same_rows(rows, train), _same_rows(tests or rows, test))
         for name, (network, rows, tests) in (given or {}).items()
@@ -202,7 +211,7 @@ def read_given(
 
 
 def _same_rows(dataset: Dataset, like: Dataset) -> Dataset:
-    return with_rows(dataset, np.isin(dataset.rows, like.rows))
+    return replace(dataset.take(np.isin(dataset.rows, like.rows)), suspects=like.suspects)
 
 
 def reading_for_test(reading: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,8 +46,8 @@ def run_contest(
     protocol: Protocol,
     modules: Mapping[str, nn.Module],
     given: Mapping[str, tuple[Given, Dataset, Dataset]],
-) -> tuple[Result, ...]:
-    """The constructed networks, those from a random start, the fine-tuned ones, then the rest."""
+) -> tuple[tuple[Result, ...], tuple[Result, ...]]:
+    """The constructed, trained, fine-tuned and given networks; and the other baselines."""
     activation = _trainable(options)
     # Options that no method could take are the caller's error, and not a row of the table.
     pose(train, replace(options, margin=None))

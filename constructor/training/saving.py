@@ -12,6 +12,15 @@ from constructor.support.files import write_atomically
 from constructor.training.results import Result, Run
 
 
+def file_name(result: Result, run: Run, stem: str | None = None) -> str:
+    """The name under which ``run`` is saved."""
+    return f"{stem or _stem(result)}-seed{run.seed}{'' if run.proved else '-not-proved'}.onnx"
+
+
+def _stem(result: Result) -> str:
+    return "-".join(re.findall(r"\w+", result.name.lower()))
+
+
 def save_results(results: Sequence[Result], schema: Schema, folder: Path) -> list[Path]:
     """Write a file for each run that has a model, making ``folder`` if need be."""
     try:
@@ -21,12 +30,11 @@ def save_results(results: Sequence[Result], schema: Schema, folder: Path) -> lis
     paths = []
     stems: set[str] = set()
     for number, result in enumerate(results, 1):
-        stem = "-".join(re.findall(r"\w+", result.name.lower()))
+        stem = _stem(result)
         stems.add(stem := f"{stem}-{number}" if stem in stems else stem)
         for run in result.runs:
             if (content := _content(result, run, schema)) is not None:
-                warning = "" if run.proved else "-not-proved"
-                paths.append(folder / f"{stem}-seed{run.seed}{warning}.onnx")
+                paths.append(folder / file_name(result, run, stem))
                 write_atomically(paths[-1], content)
     return paths
 
