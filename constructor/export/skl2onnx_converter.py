@@ -79,7 +79,8 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     def constant(array: np.ndarray, name: str | None = None) -> str:
         name = name or scope.get_unique_variable_name(f"{_ALIAS}Constant")
         tensor = numpy_helper.from_array(np.asarray(array), name)
-        container.add_initializer(name, tensor.data_type, list(tensor.dims), tensor)
+        content = list(tensor.string_data) or tensor  # skl2onnx copies no text from a tensor.
+        container.add_initializer(name, tensor.data_type, list(tensor.dims), content)
         return name
 
     def node(kind: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
