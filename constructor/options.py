@@ -11,6 +11,7 @@ from constructor.errors import InputError
 MAX_NODES = {"compact": 10_000, "accurate": 10_000, "paper": 50_000}
 METHODS = tuple(MAX_NODES)
 DTYPES = ("float32", "float64", "int8")
+SUSPECTS = ("keep", "drop")
 SOLVERS = ("auto", "svm", "lp")
 
 
@@ -29,10 +30,12 @@ class Options:
     jobs: int | None = None
     seed: int = 0
     dtype: Any = "float32"
+    suspects: str = "keep"
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
         check_choice("solver", self.solver, SOLVERS)
+        check_choice("--suspects", self.suspects, SUSPECTS)
         if self.margin is not None and not (is_number(self.margin) and self.margin >= 0):
             raise InputError(f"The margin must be a distance of 0 or more, not {self.margin!r}.")
         if self.max_nodes is not None:

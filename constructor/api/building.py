@@ -12,9 +12,10 @@ from constructor.construction.design import Design
 from constructor.construction.methods import designs
 from constructor.construction.pipeline import Attempt, first_proved
 from constructor.construction.problem import Problem, pose
+from constructor.construction.suspects import advice_on_suspects, without_suspects
 from constructor.data.dataset import Dataset
 from constructor.data.load import from_arrays
-from constructor.errors import InputError, for_caller
+from constructor.errors import InputError, TooLargeError, for_caller
 from constructor.export.onnx_writer import attach_metadata
 from constructor.model.layers import Model
 from constructor.options import Options
@@ -39,6 +40,7 @@ def build(
     max_nodes: int | None = None,
     jobs: int | None = None,
     seed: int = 0,
+    suspects: str = "keep",
     **reading: Any,
 ) -> Network:
     """Construct a network that gives each row of ``X`` its label in ``y``, and prove that it does.
@@ -56,6 +58,7 @@ def build(
     dtype: "float32", "float64", or "int8" for an integer network with a float32 input.
     classes: keep only the rows with these labels.
     conflicts: "error", "drop" or "majority", for equal rows with different labels.
+    suspects: "drop" leaves out the rows whose labels are probably wrong, and proves the rest.
     default_class: the label of rows that lie in no other class's cell.
     max_nodes: refuse a network with more nodes in its two hidden layers.
     jobs: the number of cores; all by default. It does not change the result.
@@ -69,7 +72,7 @@ def build(
     (True, ['b', 'a'])
     """
     shape = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
-    options = Options(method, *shape, dtype=dtype)
+    options = Options(method, *shape, dtype=dtype, suspects=suspects)
     dataset = from_arrays(
         X,
         y,
@@ -91,8 +94,11 @@ def construct(dataset: Dataset, options: Options) -> Network:
         raise InputError(
             f"A margin cannot be proved with {activation.name}, which has no error bound."
         )
-    problem = pose(dataset, options)
-    network = realise(problem, activation, designs(problem, activation))
+    problem = pose(without_suspects(dataset, options), options)
+    try:
+        network = realise(problem, activation, designs(problem, activation))
+    except TooLargeError as error:
+        raise TooLargeError(f"{error}{advice_on_suspects(dataset, options)}", error.rows) from None
     left_out = map(for_caller, problem.dataset.notes[len(dataset.notes) :])
     return replace(network, notes=(*network.notes, *left_out))
 
@@ -131,6 +137,7 @@ def _recorded_options(problem: Problem, model: Model) -> dict[str, Any]:
         "default_class": None if default is None else dataset.schema.classes[default],
         "max_nodes": options.node_limit,
         "seed": int(options.seed),
+        **({} if dataset.suspects is None else {"suspects": "drop"}),
     }
 
 

@@ -45,6 +45,7 @@ def build(
     max_nodes: shape.MaxNodes = None,
     jobs: shape.Jobs = None,
     seed: shape.Seed = 0,
+    suspects: shape.Suspects = "keep",
     report: Report = None,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -54,10 +55,11 @@ def build(
     Nothing is saved unless the proof holds on every row.
     """
     from constructor.api.building import construct
+    from constructor.construction.suspects import without_suspects
     from constructor.data.load import load_dataset
 
     chosen = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
-    options = Options(method, *chosen, dtype=dtype)
+    options = Options(method, *chosen, dtype=dtype, suspects=suspects)
     check_savable(options, options.input_dtype)
     check_target(output, data, reading.get("labels"))
     if output.suffix.lower() in _TABLES:
@@ -70,6 +72,7 @@ def build(
     try:
         with progress(quiet):
             start = time.perf_counter()
+            dataset = without_suspects(dataset, options)
             network = construct(dataset, options)
             seconds = time.perf_counter() - start
             network.save(output)
@@ -79,20 +82,32 @@ def build(
         raise
 
     distances = [*summary.describe_margin(network, dataset), summary.describe_radii(radii, dataset)]
+    command = verify_command(output, data, reading, suspects)
     if as_json:
         result = replace(network.certificate, radii=radii).to_json()
         result |= {"options": network.options, "notes": [*dataset.notes, *network.notes]}
         print_json({**result, "seconds": seconds, "output": str(output)})
     else:
-        say("\n".join([*dataset.notes, "", *summary.describe_network(network)]))
+        say(
+            "\n".join(
+                [
+                    *dataset.notes,
+                    *summary.describe_suspects(dataset),
+                    "",
+                    *summary.describe_network(network),
+                ]
+            )
+        )
         say("\n".join([summary.describe_proof(network), *distances]))
         say(f"Saved {output}, after {seconds:.2f} s of building and proving.")
-        say(_next_steps(output, data, reading))
+        say(f"\nNext:\n  {command}\n  constructor predict {shlex.quote(str(output))} NEW_DATA")
     if report is not None:
         from constructor.report.build_report import write_build_report
 
         with progress(quiet):
-            write_build_report(report, network, dataset, seconds=seconds, notes=distances)
+            write_build_report(
+                report, network, dataset, seconds=seconds, notes=distances, command=command
+            )
         note(f"Wrote the report {report}.")
 
 
@@ -132,15 +147,19 @@ def _print_failure(dataset: "Dataset", dtype: str, error: NotProvedError, as_jso
         "classes": dataset.schema.classes,
         "hidden": None,
         "dropped_rows": dataset.dropped_rows,
+        **(dataset.suspects.to_json() if dataset.suspects else {}),
     }
     if isinstance(error, ProofFailedError):
         result = error.certificate.to_json()
     print_json({**result, "failed_rows": error.rows, "error": str(error), "output": None})
 
 
-def _next_steps(output: Path, data: str, reading: ReadingOptions) -> str:
-    """Commands that run as printed, so verify gets the options that chose the rows."""
-    words = [str(output), "DATA" if data == "-" else data]
+def verify_command(
+    model: Path, data: str, reading: ReadingOptions, suspects: str, *more: str
+) -> str:
+    """A command that runs as printed, so verify gets the options that chose the rows."""
+    words = [str(model), "DATA" if data == "-" else data, *more]
+    words += ["--suspects", "drop"] * (suspects == "drop")
     for name, value in reading.items():
         flag = "--encoding" if name == "text_encoding" else "--" + name.replace("_", "-")
         if name == "header":
@@ -148,8 +167,4 @@ def _next_steps(output: Path, data: str, reading: ReadingOptions) -> str:
         elif name not in FOR_A_MODEL:
             for item in value if isinstance(value, list | tuple) else [value]:
                 words += [flag, str(item)]
-    return (
-        "\nNext:\n"
-        f"  constructor verify {shlex.join(words)}\n"
-        f"  constructor predict {shlex.quote(str(output))} NEW_DATA"
-    )
+    return f"constructor verify {shlex.join(words)}"

@@ -65,3 +65,7 @@ Jobs = Annotated[
     int | None, _option("--jobs", "N", "Cores to use; all by default. The result is the same.")
 ]
 Seed = Annotated[int, _option("--seed", "N", "The same seed gives the same result.")]
+Suspects = Annotated[
+    str,
+    _option("--suspects", "keep|drop", "drop: leave out rows whose labels are probably wrong."),
+]

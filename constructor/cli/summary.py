@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from constructor.support.wording import counted, rounded_down
+from constructor.support.wording import aligned, counted, rounded_down
 
 if TYPE_CHECKING:
     from constructor.api.network import Network
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 UNITS = {"file": "the data's own units", "scaled": "scaled units"}
 _EXCUSED_SHOWN = 10
+_SUSPECTS_SHOWN = 20
 _QUICK_RADII = 1e9  # Rows times the work for one, up to which the radii take a second or two.
 _WORK_A_NODE = 100
 
@@ -36,12 +37,25 @@ def describe_network(network: "Network") -> list[str]:
 def describe_proof(network: "Network") -> str:
     """What the certificate says, and where it ends."""
     certificate = network.certificate
+    left_out = len(certificate.suspect_rows)
+    suspects = f" and the {counted(left_out, 'suspect')}" * bool(left_out)
     no_overflow = " No input can overflow a sum." * (certificate.dtype == "int8")
     return (
         f"Proved: all {certificate.rows:,} rows get their own label, in exact arithmetic and in "
         f"{certificate.dtype} with any order of summation.{no_overflow} "
-        "Unseen rows are not covered."
+        f"Unseen rows{suspects} are not covered."
     )
+
+
+def describe_suspects(dataset: "Dataset") -> list[str]:
+    """The worst of the rows that --suspects drop left out, with their likely labels."""
+    from constructor.proof.skipping import suspect_table
+
+    if dataset.suspects is None or not dataset.suspects.found:
+        return []
+    more = len(dataset.suspects.found) - _SUSPECTS_SHOWN
+    rest = [f"--json lists the other {more:,}, as does the model's certificate."] * (more > 0)
+    return ["", aligned(suspect_table(dataset.suspects, _SUSPECTS_SHOWN)), *rest]
 
 
 def describe_margin(network: "Network", dataset: "Dataset") -> list[str]:

@@ -9,6 +9,7 @@ import typer
 from constructor.cli.build_options import Jobs
 from constructor.cli.data_options import FOR_A_MODEL, Data, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, counted, note, print_json, progress, say
+from constructor.cli.summary import describe_suspects
 from constructor.errors import InputError
 from constructor.support.wording import rounded_down
 
@@ -54,6 +55,13 @@ def verify(
     ] = "2",
     units: Units = None,
     class_names: ClassNames = None,
+    suspects: Annotated[
+        Literal["keep", "drop"], typer.Option(help="drop: skip the suspects that the model lists.")
+    ] = "keep",
+    holdout: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Skip the rows that compare held out.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="That of compare, for --holdout.")] = 0,
     jobs: Jobs = None,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -64,6 +72,7 @@ def verify(
     order of summation, and with 1 if that is not proved.
     """
     from constructor.data.load import load_for_model
+    from constructor.proof.skipping import rows_to_verify
     from constructor.proof.verification import open_subject, verify_dataset
 
     if require_radius and radius is None:
@@ -74,6 +83,7 @@ def verify(
         dataset = load_for_model(
             data, subject.schema, network.encoding, network.dtype, labelled=True, **reading
         )
+        dataset = rows_to_verify(dataset, subject.stated, suspects, holdout, seed)
         certificate = verify_dataset(subject, dataset, radius, norm, units, jobs)
     if subject.classifier.fault is not None:
         note(f"The graph gives no class for a row: {subject.classifier.fault}.")
@@ -98,6 +108,7 @@ def _summary(certificate: "Certificate", dataset: "Dataset") -> list[str]:
     sizes = " + ".join(f"{size:,}" for size in c.hidden) or "no"
     lines = [
         *dataset.notes,
+        *describe_suspects(dataset),
         f"The network has {sizes} hidden nodes and {len(c.classes)} classes.",
         "",
     ]
@@ -108,6 +119,10 @@ def _summary(certificate: "Certificate", dataset: "Dataset") -> list[str]:
         lines.append(f"NOT PROVED on {failed}: {_where(dataset, c.failed_rows)}.")
     lines.append(f"  In real arithmetic: {_verdict(c.exact)}")
     lines.append(f"  In {c.dtype}, for any order of summation: {_verdict(c.floating)}")
+    if c.suspect_rows:
+        lines.append(
+            f"  Skipped as suspects, and not covered: {counted(len(c.suspect_rows), 'row')}"
+        )
     if c.wrong_rows:
         lines.append(f"  Certainly wrong: {counted(len(c.wrong_rows), 'row')}")
     if undecided := len(c.failed_rows) - len(c.wrong_rows):

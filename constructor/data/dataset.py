@@ -1,7 +1,8 @@
 """A checked data set: what every reader returns, and every later step starts from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,30 @@ from constructor.model.schema import Column as Column
 from constructor.model.schema import Label as Label
 from constructor.model.schema import Schema as Schema
 from constructor.support.wording import places
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A data row, from 0, whose label is wrong with an estimated ``probability``."""
+
+    row: int
+    line: int | None
+    label: Label | None
+    likely_label: Label
+    probability: float
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The rows left out as probably mislabelled, worst first, and a hash of their values."""
+
+    found: tuple[Suspect, ...]
+    sha256: str
+
+    def to_json(self) -> dict[str, Any]:
+        """The keys that the commands print, and that a model file holds."""
+        rows, found = [suspect.row for suspect in self.found], list(map(asdict, self.found))
+        return {"suspect_rows": rows, "suspects": found, "suspects_sha256": self.sha256}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +48,7 @@ class Dataset:
     dropped_rows: the source's data rows that ``conflicts`` left out.
     parts: (N,), the names of the user's own parts, if any.
     notes: sentences for the summary, on what was read and what was left out.
+    suspects: the rows that --suspects drop left out; None if it was not asked for.
     """
 
     X: np.ndarray
@@ -37,6 +63,12 @@ class Dataset:
     image: bool = False
     source: str = "the data"
     notes: tuple[str, ...] = ()
+    suspects: Suspects | None = None
+
+    def take(self, chosen: np.ndarray) -> "Dataset":
+        """The ``chosen`` rows alone, as places or as a mask."""
+        arrays = {name: getattr(self, name) for name in ("X", "y", "rows", "lines", "parts")}
+        return replace(self, **{name: x[chosen] for name, x in arrays.items() if x is not None})
 
     def where(self, indices: Sequence[int] | np.ndarray) -> str:
         """Where the rows ``X[indices]`` stand in the source, such as ``lines 3 and 7``."""

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from constructor.data.dataset import Dataset
+from constructor.data.dataset import Dataset, Suspects
 from constructor.proof.claims import Claim, Outcome, union
+from constructor.support.wording import counted
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Certificate:
     evaluated_only: the activation has no error bound, so the rows were run and nothing is proved.
         ``failed_rows`` then holds the rows that came out wrong.
     dropped_rows: rows that ``conflicts`` left out before the proof, which says nothing of them.
+    suspects: likewise those left out as probably mislabelled; None unless that was asked for.
     """
 
     rows: int
@@ -67,6 +69,7 @@ class Certificate:
     conflicts: str = "error"
     guarantee: Guarantee | None = None
     radii: Radii | None = None
+    suspects: Suspects | None = None
 
     def __post_init__(self) -> None:
         findings = [claim for claim in self.findings if claim.about != "margin"]
@@ -113,6 +116,11 @@ class Certificate:
         return union(claim.outcome.witnesses for claim in self.findings if claim.about == "rows")
 
     @property
+    def suspect_rows(self) -> tuple[int, ...]:
+        """The rows of `suspects`, from 0 and worst first."""
+        return tuple(suspect.row for suspect in self.suspects.found) if self.suspects else ()
+
+    @property
     def verdict(self) -> str:
         """One of "proved", "not proved" and "evaluated only"."""
         if self.evaluated_only:
@@ -123,6 +131,10 @@ class Certificate:
         return self.proved
 
     def __str__(self) -> str:
+        left_out = f"; {counted(len(self.suspect_rows), 'suspect row')} left out"
+        return self._outcome() + left_out * (self.suspects is not None)
+
+    def _outcome(self) -> str:
         if self.proved:
             return f"proved on all {self.rows:,} rows, in real arithmetic and in {self.dtype}"
         if self.exact and self.floating:
@@ -150,12 +162,15 @@ class Certificate:
             classes=dataset.schema.classes,
             dropped_rows=tuple(int(row) for row in dataset.dropped_rows),
             conflicts=dataset.conflicts,
+            suspects=dataset.suspects,
         )
 
     def to_json(self) -> dict[str, Any]:
         """The certificate in JSON's types, as the commands print it and the model file holds it."""
         fields = {"verdict": self.verdict, "proved": self.claims}
         fields |= _listed({key: getattr(self, key) for key in _IN_JSON})
+        if self.suspects is not None:
+            fields |= self.suspects.to_json()
         if self.guarantee is not None:
             fields["guarantee"] = _listed(asdict(self.guarantee))
         if self.radii is not None:

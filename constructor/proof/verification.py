@@ -30,6 +30,7 @@ from constructor.proof.radius import (
 )
 from constructor.proof.readers.metadata import margin_units
 from constructor.proof.readers.onnx_reader import Classifier, read_file
+from constructor.proof.skipping import rows_to_verify
 from constructor.proof.specification import Specification, certify
 
 # Rows times hidden nodes. Past this the radii take long, so they must be asked for.
@@ -68,6 +69,9 @@ def verify(
     norm: float | str = 2,
     units: str | None = None,
     jobs: int | None = None,
+    suspects: str = "keep",
+    holdout: float | None = None,
+    seed: int = 0,
     **reading: Any,
 ) -> Certificate:
     """Prove that ``network`` gives each row of ``X`` its label ``y``, exactly and as it is run.
@@ -77,6 +81,8 @@ def verify(
     class_names: the labels in logit order, for a network that has none. Default: 0, 1, 2, ...
     radius: also find the share of rows that keep their label within this distance.
     norm, units: those of the radii; 2 or "inf", and "file" or "scaled".
+    suspects: "drop" skips the rows that the network lists as suspects. The certificate has them.
+    holdout, seed: skip the rows that `compare` held out with these.
     reading: the options for reading rows, such as ``conflicts``, as `build` takes them.
 
     A proof that fails is not an error: the certificate is then false, and has ``failed_rows``.
@@ -94,6 +100,7 @@ def verify(
         raise InputError("The labels are missing: y is None.")
     model = subject.model
     dataset = arrays_for_model(X, y, subject.schema, model.encoding, model.dtype, **reading)
+    dataset = rows_to_verify(dataset, subject.stated, suspects, holdout, seed)
     return verify_dataset(subject, dataset, radius, norm, units, jobs)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+from constructor.data.dataset import Suspect, Suspects
 from constructor.errors import InputError
 from constructor.model.encoding import Encoding, Feature
 from constructor.model.schema import Column, Kind, Label, Notation, Schema
@@ -66,6 +67,7 @@ def least_format(metadata: Metadata) -> int:
 def _new_in_format_2(metadata: Metadata) -> Iterator[object]:
     """For each thing that a reader of format 1 would misread, whether the file has it."""
     yield metadata.certificate.dtype == "int8"
+    yield metadata.certificate.suspect_rows
     for column in metadata.schema.columns:
         yield column.kind in ("time", "month")
         if notation := column.notation:
@@ -192,7 +194,25 @@ def _certificate(entry: Any) -> Certificate:
         dropped_rows=_items(entry, "dropped_rows", int),
         conflicts=_take(entry, "conflicts", str),
         guarantee=_guarantee(entry["guarantee"]) if "guarantee" in entry else None,
+        suspects=_suspects(entry) if "suspect_rows" in entry else None,
     )
+
+
+def _suspects(entry: Any) -> Suspects:
+    label, null = get_args(Label), type(None)
+    found = tuple(
+        Suspect(
+            _take(item, "row", int),
+            _take(item, "line", int, null),
+            _take(item, "label", *label, null),
+            _take(item, "likely_label", *label),
+            _take(item, "probability", float, int),
+        )
+        for item in _items(entry, "suspects", dict)
+    )
+    if _items(entry, "suspect_rows", int) != tuple(s.row for s in found if 0 <= s.probability <= 1):
+        raise _damaged("suspect_rows")
+    return Suspects(found, _take(entry, "suspects_sha256", str))
 
 
 def _guarantee(entry: Any) -> Guarantee:
