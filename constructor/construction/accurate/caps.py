@@ -1,143 +1,119 @@
-"""Caps: nodes of layer 2 that pick out a few rows which the readout gets wrong.
+"""Caps: nodes of layer 2 that pick out rows which the readout gets wrong.
 
-Among thousands of features, one plane can cut a few dozen rows off from all the others. It then
-lies so close to them that hardly any unseen row falls beyond it, and it needs no node in layer 1.
+Among many features, one plane can cut a few rows off from all rows of other classes. It then lies
+so close to them that hardly any unseen row falls beyond it, and it needs no node in layer 1.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 from constructor.construction.accurate import constants as c
-from constructor.construction.accurate.features import FeatureMatrix, Map
-from constructor.construction.accurate.fit import gram_matrix
-from constructor.geometry.planes import Plane, separate_sets
+from constructor.construction.accurate.cap_plane import Cap, CapPlane, Outputs
+from constructor.support.parallel import Workers, checkpoint
 from constructor.support.progress import report
 
 
-@dataclass(frozen=True, eq=False)
-class Cap:
-    """``features @ weights + offset`` is at least 1 on ``rows``, and at most 0 on other classes.
+@dataclass(eq=False)
+class _Draft:
+    """A cap in the making. ``cap`` is set while the plane is known to hold for all rows."""
 
-    Both hold with room for rounding.
-    """
-
-    rows: np.ndarray
-    weights: np.ndarray
-    offset: float
+    plane: CapPlane
+    refused: list[int] = field(default_factory=list)
+    cap: Cap | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class _Group:
-    """Rows of one class, and the rows of others that have stood in their way."""
-
-    rows: np.ndarray
-    rivals: np.ndarray
-    rounds: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class _Whitening:
-    """The Cholesky factor of the features' covariance."""
-
-    matrix: FeatureMatrix
-    factor: np.ndarray
-
-    def whiten(self, features: np.ndarray) -> np.ndarray:
-        return solve_triangular(self.factor, features.T, lower=True, check_finite=False).T
-
-    def unwhiten(self, normals: np.ndarray) -> np.ndarray:
-        return solve_triangular(self.factor, normals.T, lower=True, trans="T", check_finite=False).T
-
-
-def cap_rows(
-    matrix: FeatureMatrix,
+def find_caps(
+    features: np.ndarray,
+    errors: np.ndarray,
     y: np.ndarray,
     wrong: np.ndarray,
-    noise: np.ndarray,
-    each: Map,
-    *,
-    solver: str,
     most: int,
+    jobs: int | None = None,
 ) -> list[Cap]:
-    """At most ``most`` caps for the rows ``wrong``. Some of the rows may be left without one."""
-    whitening = _whitening(matrix, each)
-    rank = np.median(np.square(whitening.whiten(matrix.kept[0][:128, :-1])).sum(axis=1))
-    size = max(1, min(int(rank) // c.RANK_A_ROW, -(-len(wrong) // min(c.FEW_CAPS, max(most, 1)))))
-    groups = [
-        _Group(part, part[:0])
-        for rows in (wrong[y[wrong] == label] for label in np.unique(y[wrong]))
-        for part in np.array_split(rows, -(-len(rows) // size))
-    ]
-    if len(groups) > most:
-        return []
+    """At most ``most`` caps for the rows ``wrong``. Some of the rows may be left without one.
 
+    ``features`` and ``errors`` are as `Faces` gives them.
+    """
+    most = min(most, c.MOST_HEIGHTS // len(y))
+    if not 0 < len(wrong) <= most * max(1, features.shape[1] / c.LEAST_FACES_A_ROW):
+        return []
+    workers = Workers((Outputs(features, errors), y), jobs, light=len(y) < c.BLOCK)
     caps: list[Cap] = []
-    while groups:
-        report("Correcting rows", sum(len(cap.rows) for cap in caps), len(wrong))
-        tried, pending = groups[: c.PASS], groups[c.PASS :]
-        batches = [tried[start : start + c.BATCH] for start in range(0, len(tried), c.BATCH)]
-        weights = np.vstack(list(each(lambda batch: _planes(whitening, batch, solver), batches)))
-        for group, weight, height in zip(
-            tried, weights, matrix.times(weights.T, each).T, strict=True
-        ):
-            room = noise * np.linalg.norm(weight[:-1])
-            low = float((height[group.rows] - room[group.rows]).min())
-            high = np.where(y == y[group.rows[0]], -np.inf, height + room)
-            if low > 0 and high.max() <= c.HIGHEST_RIVAL * low:
-                caps.append(
-                    Cap(
-                        group.rows,
-                        weight / ((1 - c.CAP_START) * low),
-                        -c.CAP_START / (1 - c.CAP_START),
-                    )
-                )
-            else:
-                pending += _next_tries(group, high, low)
-        groups = pending[: most - len(caps)]
+    left = wrong
+    for _ in range(2):  # The second time, classes share the caps that others did not need.
+        labels, counts = np.unique(y[left], return_counts=True)
+        spare = most - len(caps) - len(labels)
+        if spare < 0 or not len(left):
+            break
+        shares = 1 + np.diff(np.cumsum(counts) * spare // len(left), prepend=0)
+        tasks = zip((left[y[left] == label] for label in labels), shares, strict=True)
+        for found in workers.run(_class_caps, tasks):
+            caps += found
+            left = np.setdiff1d(left, [row for cap in found for row in cap.rows])
+            report("Correcting rows", len(wrong) - len(left), len(wrong))
     return caps
 
 
-def _next_tries(group: _Group, high: np.ndarray, low: float) -> list[_Group]:
-    """The group with the rivals that are too high, or else its halves, if it has any."""
-    rivals = np.setdiff1d(np.flatnonzero(high > c.HIGHEST_RIVAL * low), group.rivals)
-    if low > 0 and len(rivals) and group.rounds < c.CAP_ROUNDS:
-        highest = rivals[np.argsort(-high[rivals], kind="stable")[: c.NEW_RIVALS]]
-        return [replace(group, rivals=np.append(group.rivals, highest), rounds=group.rounds + 1)]
-    halves = np.array_split(group.rows, 2) if len(group.rows) > 1 else []
-    return [_Group(half, half[:0]) for half in halves]
+def caps_wanted(rows: int | np.ndarray, faces: int) -> int:
+    """The caps that hold so many ``rows`` of each class at hardly any cost to unseen ones."""
+    return int(np.ceil(np.divide(rows, max(1, faces / c.FACES_A_CAPPED_ROW))).sum())
 
 
-def _whitening(matrix: FeatureMatrix, each: Map) -> _Whitening:
-    rows = sum(map(len, matrix.kept))
-    gram = gram_matrix(matrix.kept, np.ones(rows, bool), 4 * matrix.kept[0].shape[1], each)[
-        :-1, :-1
-    ]
-    gram[np.diag_indices_from(gram)] += c.RIDGE
-    factor = cholesky(gram.T, lower=True, check_finite=False)
-    return _Whitening(matrix, factor)
+def _class_caps(data: tuple[Outputs, np.ndarray], task: tuple[np.ndarray, int]) -> list[Cap]:
+    """Caps for rows of one class. All are checked together, in one pass over the rows a round."""
+    (outputs, y), (wrong, most) = data, task
+    others = np.flatnonzero(y != y[wrong[0]])
+    count = min(caps_wanted(len(wrong), len(outputs.mean)), most - int(c.SPARE_CAPS * most))
+    # The rows nearest to the mean are the hardest to cut off, so they start the caps.
+    lengths = np.zeros(len(y))
+    lengths[wrong] = np.linalg.norm(outputs.whitened(wrong), axis=1) + 1e-9
+    free = wrong[np.argsort(lengths[wrong], kind="stable")].tolist()
+    drafts, free = [_Draft(CapPlane(outputs, row)) for row in free[:count]], free[count:]
+    refusals = dict.fromkeys(wrong.tolist(), 0)
+
+    def give_up_a_row(draft: _Draft) -> None:
+        row = draft.plane.pop()
+        draft.refused.append(row)
+        refusals[row] += 1
+        if draft.plane.rows and refusals[row] < c.TRIES:
+            free.append(row)
+
+    while unchecked := [draft for draft in drafts if draft.cap is None][: c.CAPS_A_PASS]:
+        checkpoint()
+        for draft in unchecked:
+            while draft.plane.rows and not draft.plane.solve():
+                give_up_a_row(draft)
+        weights = np.array([draft.plane.weights for draft in unchecked])
+        for draft, heights in zip(unchecked, weights @ outputs.values.T, strict=True):
+            if draft.plane.rows and not draft.plane.add_rivals(others, heights := heights[others]):
+                draft.cap = draft.plane.cap(others, heights)
+                if draft.cap is None:
+                    give_up_a_row(draft)
+        drafts = [draft for draft in drafts if draft.plane.rows]
+        for row in [row for row in free if refusals[row] > 1 or not drafts][: most - len(drafts)]:
+            drafts.append(_Draft(CapPlane(outputs, row)))
+            free.remove(row)
+        if free and drafts:
+            free = _hand_out(np.array(free), outputs.values[free], lengths[free], drafts)
+    return [draft.cap for draft in drafts if draft.cap]
 
 
-def _planes(whitening: _Whitening, groups: list[_Group], solver: str) -> np.ndarray:
-    """The weights of a cap for each group, together since each solve reads the whole factor."""
-    members = [np.append(group.rows, group.rivals) for group in groups]
-    features = whitening.matrix.features(whitening.matrix.points[np.concatenate(members)])
-    ends = np.cumsum([len(rows) for rows in members])[:-1]
-    whitened = np.split(whitening.whiten(features[:, :-1]), ends)
-    normals = [_normal(part, len(g.rows), solver) for g, part in zip(groups, whitened, strict=True)]
-    return np.pad(whitening.unwhiten(np.array(normals)), ((0, 0), (0, 1)))
-
-
-def _normal(whitened: np.ndarray, count: int, solver: str) -> np.ndarray:
-    """A normal that puts the first ``count`` rows at 1 or more, above the rest and the mean row.
-
-    It is 0 if there is none. Whitening makes the widest plane the one that other rows vary least
-    along.
-    """
-    basis, coordinates = np.linalg.qr(whitened.T)
-    own, rivals = np.split(coordinates.T.astype(float), [count])
-    plane = separate_sets(np.vstack([rivals, np.zeros(own.shape[1])]), own, solver)
-    if not isinstance(plane, Plane):
-        return np.zeros(len(basis), np.float32)
-    return basis @ (plane.normal / (own @ plane.normal).min()).astype(np.float32)
+def _hand_out(
+    free: np.ndarray, values: np.ndarray, lengths: np.ndarray, drafts: list[_Draft]
+) -> list[int]:
+    """Give some of the rows ``free`` to the caps that nearly hold them, and return the rest."""
+    weights = np.array([draft.plane.weights for draft in drafts])
+    levels = np.array([draft.plane.level for draft in drafts])
+    cost = (levels[:, None] - weights @ values.T) / lengths
+    for costs, draft in zip(cost, drafts, strict=True):
+        costs[np.isin(free, draft.refused)] = np.inf
+    quota, wanted = -(-len(free) // (3 * len(drafts))), max(len(free) // 3, len(drafts) // 2, 1)
+    taken = np.zeros(len(free), bool)
+    for number in np.argsort(cost.min(axis=1), kind="stable")[: -(-wanted // quota)]:
+        costs = np.where(taken, np.inf, cost[number])
+        places = np.argsort(costs, kind="stable")[:quota]
+        if len(places := places[costs[places] < np.inf]):
+            drafts[number].plane.rows += free[places].tolist()
+            drafts[number].cap, taken[places] = None, True
+    return list(free[~taken].tolist())

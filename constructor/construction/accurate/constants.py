@@ -1,50 +1,72 @@
-"""The accurate method's constants, each with its reason."""
+"""The accurate method's constants. They were chosen on validation splits, and serve all data."""
 
-# Planes.
-SAMPLE = 8192  # So many rows are enough to draw planes from.
-MOST_PLANES = 2560  # Past this, accuracy hardly rises and the readout's cost does.
-LEAST_PLANES = 16  # With fewer, the compact network is the better use of the nodes.
-PAIRS_A_COLUMN = 192  # In few dimensions, further planes repeat the first ones.
-LEAST_PAIRS = 256  # Small sets need this many for a smooth border.
-RIVALS = 1024  # A row's rival is the nearest among so many, which varies the pairs.
-ANCHORS = 64  # So many rows share one draw of rivals, and with it one matrix product.
-DIRECTIONS = 128  # Past this many principal directions, a pair's difference is mostly noise.
-CUTS = 6  # So many thresholds along a column can flatten a heavy tail.
-CUT_WEIGHT = 0.5  # The cuts' outputs are this long against the pairs', so they are penalised more.
+# Candidates. A group is the rows of one class that are nearest to a row which the readout misses.
+NARROW = 128  # With more columns, planes are solved in the leading axes, for speed,
+AXES = 64  # and the further axes hold mostly noise.
+MOST_CUT_COLUMNS = 512  # Among more, a single column seldom says much.
+GROUPS = ((1, 1), (4, 4), (16, 16), (64, 64), (16, 256), (64, 256), (256, 256))  # Own, rival rows.
+PLANES_A_GROUP = 6  # For each pair of sizes. More cost time, and overfit small tables.
+GROUP_RIDGE = 0.1  # As a share of the groups' variance, which is measured on few rows.
+SHIFTS = (0.0, 0.5)  # In deviations. A face that starts before the border also slopes across it.
+GIVEN_A_POOL = 48  # So many of the compact network's faces, so that each gets several chances.
+CUTS_A_COLUMN, MOST_CUTS = 4, 256  # Cuts along one column can flatten a heavy tail.
+CUT_DEVIATION = 1.0  # Of a cut's output. Twice a plane's, so that the penalty favours cuts.
+MEASURED_ROWS = 1024  # Enough to measure a deviation.
 
-# The readout.
-BLOCK = 2048  # So many rows make a task worth a thread.
-BIAS_FEATURE = 0.3  # The constant feature is large, so that the bias is barely penalised.
-STEPS = 10  # After so many conjugate-gradient steps, the working set is out of date.
-WORKING_SETS = 4  # More do not change the held-out loss.
+# Choosing faces.
+POOL_ROWS = 4096  # Candidates are judged on at most so many rows near the border,
+LEAST_POOL_ROWS = 100  # and on so many even where all rows lead clearly.
+LEAST_ADDED = 4  # Faces from one pool. A fit for each single face would gain little.
+CHANGED_SHARE = 1 / 8  # Of the faces, between two fits. The model of the loss holds that far.
+DROPPED_PART = 5  # The same for dropping, where it is a fifth.
+CHOOSING_PENALTY = 8.0  # Faces chosen at this penalty also serve the others.
+
+# The readout. Its loss counts by how much a row's lead falls short of 1.
+BIAS_FEATURE = 5.0  # The constant feature is large, so that the bias is barely penalised.
+STEPS = 5  # After so many conjugate-gradient steps, the working set is out of date.
 NEAR = 0.6  # Rows whose lead passes 1 by less than this may soon fall short.
-OUTSIDE = 0.05  # The fit ends once only this share of the loss lies outside the working set.
 
 # Validation.
-FOLDS = 5  # A fifth is held out, so the penalty found also suits all rows.
-ENOUGH_HELD = 2000  # So many held-out rows tell penalties apart.
+FOLDS = 5  # At most a fifth is held out, so what is found also suits all rows,
+MOST_HELD = 2000  # and no more rows than tell two sizes apart.
+ENOUGH_HELD = 1500  # Small sets take more than two folds, until so many rows have been held out.
 LEAST_HELD = 10  # Fewer tell nothing.
-MOST_KEPT = 160_000_000  # 640 MB of features. Rows past this are corrected, but not fitted.
-PENALTIES = tuple(4.0**-k for k in range(-1, 8))  # Falling, so each fit starts from the last.
-NO_BETTER = 0.02  # A loss this share above the best one is more than noise.
+MOST_FITTED = 2**16  # Further rows hardly change the readout. They are still corrected.
+FIRST_SIZE, GROWTH = 8, 1.5  # The sizes that are compared. Finer steps would compare noise.
+PATIENCE = 2  # One size that gains nothing is often chance.
+WORTH_FACES = 0.005  # The share of the held-out loss that a larger size has to save.
+MOST_FACES = 1536  # Past this, accuracy hardly rises and the cost does.
+FEW_FACES, ROWS_A_FACE = 160, 8  # The same for small sets, whose rows support fewer.
+SURPLUS = 2.5  # The folds bring so many times the faces that can stay, and the best of them do.
+MOST_FEATURES = 2**27  # Rows times faces: 1 GB, with their rounding errors.
+PENALTY_STEP, PENALTY_STEPS = 3.0, 4  # The held-out loss is flat within such a factor.
 BLUR = 0.25  # A held-out row is partly wrong while its lead is this near 0, which smooths the loss.
-WORTH_NODES = 1 / 2000  # The least gain in accuracy that the readout's nodes have to buy.
-MOST_FOR_COMPACT = 2**22  # Rows times columns. With more, a trial build takes too long.
+WORTH_NODES = 1 / 2000  # The least gain in accuracy over the compact network that is worth having.
 
-# Corrections. Heights are such that the mean row is at 0 and a cap's own rows at 1 or above.
+# Corrections. Along a cap, the mean row is at height 0 and the cap's own rows at 1 or above.
 LEAST_LEAD = 1 / 32  # A smaller lead would not outlast the leak of the corrections.
 ACTIVATION_ERROR = 2.0**-18  # Above what the proof allows any activation.
-NOISE_FACTOR = 1.25  # The scores that are measured here are rounded too.
+ERROR_FACTOR = 1.25  # The scores that are measured here are rounded too.
+FACES_A_CAPPED_ROW = 80  # A cap with fewer for each of its rows takes in unseen rows too,
+LEAST_FACES_A_ROW = 4  # and with fewer than this, most rows fit into none.
+LEAST_FACE_SHARE = 0.55  # Of the nodes. Below this, caps lose more by fewer faces than they gain.
+FACES_FOR_CAPS = 128  # So many confine a cap well, so a smaller readout gets further faces,
+FACES_A_WRONG_ROW = 2  # though no more than this, since a few loose caps do little harm.
+PENALTY_LOWERINGS = (1, 1, 16)  # Tries to fit into the nodes. A lower penalty leaves fewer wrong.
+NODES_A_CELL = 4  # About what a row costs that no cap can hold.
+RIDGE = 1e-4  # Limits the whitening, and with it the weights that the proof has to carry.
+CAP_RIDGE = 1e-7  # Keeps a cap's problem solvable where its rows and rivals cannot be parted.
+GAPS = (0.05, 0.01)  # Between a cap's rows and its rivals. A wider one tilts it over unseen rows.
+CAP_START = 0.75  # A cap starts this far across its gap, so that few unseen rows pass it.
+INACTIVE = 0.02  # A node is inactive up to this share of the way from its least output to its mean.
+INHIBITION = 200.0  # Inactive nodes lower the mean row by this much, which makes steep walls,
+INHIBITION_ERROR = 0.005  # or by less where their rounding would take more of the gap than this.
+NEW_RIVALS = 24  # So many of the highest rows a round keep a cap's problem small.
+SPARE_CAPS = 0.1  # The share that is kept for rows which fit into no other cap.
+TRIES = 6  # A row that so many caps have refused is unlikely to fit another.
+CAPS_A_PASS = 128  # So many share one pass over the rows, whose heights take memory.
 MOST_HEIGHTS = 2**28  # Rows times caps, since each try at a cap is checked on all rows.
-RIDGE = 1e-5  # Limits the whitening, and with it the weights that the proof has to carry.
-RANK_A_ROW = 96  # A cap stays tight if it has one row for this many directions of the features.
-FEW_CAPS = 192  # Up to this many rows get a cap each, which is the tightest.
-CAP_ROUNDS = 3  # After so many tries with more rivals, halving a group is quicker.
-NEW_RIVALS = 24  # So many of the highest rows a try keep its plane problem small.
-HIGHEST_RIVAL = 0.8  # Leaves a gap under the cap for rounding.
-CAP_START = 0.95  # Close to its rows, so that few unseen rows pass it.
-BATCH = 16  # So many caps share one read of the Cholesky factor,
-PASS = 128  # and so many one pass over the rows.
+BLOCK = 4096  # So many rows make a task worth a thread.
 
 # Layers.
 BOUNDED_GAIN = 1.5  # tanh(gain * u) bends within the rows, where u has deviation 1.

@@ -1,80 +1,66 @@
 """The readout: one convex problem in the weights that score the classes.
 
 It minimises ``penalty * |W|^2`` plus the sum, over rows and wrong classes, of the squared amount
-by which the right score fails to lead by 1 (the loss of Weston and Watkins).
+by which the right score fails to lead by 1 (the loss of Weston and Watkins). Past an amount of 1,
+where the row is wrong and will be corrected anyway, the loss grows only linearly, as Huber's does.
 """
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from constructor.construction.accurate import constants as c
-from constructor.construction.accurate.features import Map
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureBlocks:
-    """Blocks of float32 features, and the classes of all their rows in the same order."""
+def fit_readout(
+    features: np.ndarray, y: np.ndarray, start: np.ndarray, penalty: float, rounds: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights of shape (features, classes) nearer the minimum than ``start``, and the shortfall.
 
-    blocks: Sequence[np.ndarray]
-    y: np.ndarray
-
-    def scores(self, weights: np.ndarray, each: Map) -> np.ndarray:
-        """The scores, of shape (rows, classes)."""
-        return np.concatenate(list(each(lambda block: block @ weights, self.blocks)))
-
-
-def fit_readout(rows: FeatureBlocks, start: np.ndarray, penalty: float, each: Map) -> np.ndarray:
-    """Weights of shape (features, classes) near the minimum, from the weights ``start``.
-
-    Each round solves for the rows whose lead is near or under 1, then goes as far towards that
-    solution as is best for all rows, so the objective never rises.
+    That is 1 less each row's lead over each class, and -inf for its own. Each round solves for the
+    rows whose lead is near or under 1, then goes as far that way as is best for all rows.
     """
     weights = start
-    shortfall = _behind(rows.scores(weights, each), rows.y, own=-np.inf) + 1
-    for _ in range(c.WORKING_SETS):
-        near = shortfall.max(axis=1) > -c.NEAR
-        if not 0 < near.mean() < 0.4:  # Copying so many rows would cost more than it saves.
-            near[:] = True
-        working = (
-            rows if near.all() else FeatureBlocks(_chosen(rows.blocks, near, each), rows.y[near])
-        )
-        step = _descend(working, weights, shortfall[near], penalty, each) - weights
-        change = _behind(rows.scores(step, each), rows.y, own=0)
-        losses = np.square(np.maximum(shortfall + change, 0)).sum(axis=1)
+    shortfall = _behind(features @ weights, y, own=-np.inf) + 1
+    for _ in range(rounds):
+        near = np.flatnonzero(shortfall.max(axis=1) > -c.NEAR)
+        step = _descend(features[near], y[near], weights, shortfall[near], penalty) - weights
+        change = _behind(features @ step, y, own=0)
         length = _best_length(shortfall, change, weights, step, penalty)
         weights = weights + length * step
         shortfall += length * change
-        if losses[~near].sum() <= c.OUTSIDE * (losses.sum() + penalty * np.vdot(weights, weights)):
-            break
-    return weights
+    return weights, shortfall
 
 
-def gram_matrix(
-    blocks: Sequence[np.ndarray], chosen: np.ndarray, most: int, each: Map
-) -> np.ndarray:
-    """The mean of f f^T over the rows that ``chosen`` marks, from about ``most`` of them."""
-    taken = chosen & (np.cumsum(chosen) % max(1, round(chosen.sum() / most)) == 0)
-    sample = np.concatenate(_chosen(blocks, taken, each))
-    return np.asarray(sample.T @ sample) / max(len(sample), 1)
+def loss_slopes(shortfall: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Half the derivative of the loss by each score."""
+    slopes = np.clip(shortfall, 0, 1)
+    slopes[np.arange(len(y)), y] = -slopes.sum(axis=1)
+    return slopes
+
+
+def shared_hessian(features: np.ndarray, shortfall: np.ndarray, penalty: float) -> np.ndarray:
+    """Half the objective's Hessian for one class, as a mean over the classes, from a sample."""
+    short = shortfall > 0
+    rows = np.flatnonzero(short.any(axis=1))
+    sample = features[rows[:: 1 + len(rows) // (4 * features.shape[1] + 500)]]
+    hessian = sample.T @ sample * float(2 * short.sum() / short.shape[1] / max(len(sample), 1))
+    return with_ridge(hessian, penalty)
+
+
+def with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
+    """``gram`` with ``ridge`` on its diagonal, and positive definite in spite of float32."""
+    gram[np.diag_indices_from(gram)] += ridge + (1e-5 + 1e-7 * len(gram)) * gram.diagonal()
+    return gram
 
 
 def _descend(
-    rows: FeatureBlocks, weights: np.ndarray, shortfall: np.ndarray, penalty: float, each: Map
+    features: np.ndarray, y: np.ndarray, weights: np.ndarray, shortfall: np.ndarray, penalty: float
 ) -> np.ndarray:
     """Conjugate gradients (Polak-Ribiere), preconditioned by one Hessian for all classes."""
-    inside = shortfall > 0
-    hessian = gram_matrix(rows.blocks, inside.sum(axis=1) > 0, 2 * len(weights), each)
-    hessian *= 2 * inside.sum() / weights.shape[1]
-    # The second term keeps the matrix positive definite whatever float32 has done to it.
-    hessian[np.diag_indices_from(hessian)] += penalty + 1e-6 * np.trace(hessian)
-    factor = cho_factor(hessian.T, overwrite_a=True, check_finite=False)
-
+    factor = cho_factor(shared_hessian(features, shortfall, penalty), check_finite=False)
     direction, last, last_size = np.zeros_like(weights), np.zeros_like(weights), 1.0
     for _ in range(c.STEPS):
-        gradient = _loss_gradient(rows, shortfall, each) + penalty * weights
+        gradient = (loss_slopes(shortfall, y).T @ features).T + penalty * weights
         descent = cho_solve(factor, gradient, check_finite=False)
         size = float(np.vdot(gradient, descent))
         if not size > 1e-20:
@@ -83,47 +69,29 @@ def _descend(
             max(0.0, size - float(np.vdot(gradient, last))) / last_size * direction - descent
         )
         last, last_size = descent, size
-        change = _behind(rows.scores(direction, each), rows.y, own=0)
+        change = _behind(features @ direction, y, own=0)
         length = _best_length(shortfall, change, weights, direction, penalty)
         weights = weights + length * direction
         shortfall = shortfall + length * change
     return weights
 
 
-def _loss_gradient(rows: FeatureBlocks, shortfall: np.ndarray, each: Map) -> np.ndarray:
-    pull = np.maximum(shortfall, 0)
-    pull[np.arange(len(pull)), rows.y] = -pull.sum(axis=1)
-
-    return np.transpose(sum(each(lambda pair: pair[1].T @ pair[0], _paired(rows.blocks, pull))))
-
-
 def _best_length(
     shortfall: np.ndarray, change: np.ndarray, weights: np.ndarray, step: np.ndarray, penalty: float
 ) -> float:
-    """The multiple of ``step`` that is best, by Newton's method on a piecewise quadratic."""
+    """The multiple of ``step`` that is best, by Newton's method within a shrinking bracket."""
     slope, curvature = (penalty * float(np.vdot(step, other)) for other in (weights, step))
-    length = 0.0
+    length, low, high = 0.0, -np.inf, np.inf
     for _ in range(12 if curvature > 0 else 0):
-        moved = shortfall + length * change
+        moved = np.clip(shortfall + length * change, 0, 1)
         felt = change * (moved > 0)
-        derivative = float(np.vdot(np.maximum(moved, 0), change)) + slope + length * curvature
+        derivative = float(np.vdot(moved, change)) + slope + length * curvature
+        low, high = (low, length) if derivative > 0 else (length, high)
         correction = derivative / (float(np.vdot(felt, felt)) + curvature)
-        length -= correction
-        if abs(correction) <= 0.02 * abs(length):
-            break
+        if abs(correction) <= 0.05 * abs(length):
+            return length - correction
+        length = length - correction if low <= length - correction <= high else (low + high) / 2
     return length
-
-
-def _paired(
-    blocks: Sequence[np.ndarray], values: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each block with its share of ``values``, which has an entry for each row."""
-    ends = np.cumsum([len(block) for block in blocks])
-    return zip(blocks, np.split(values, ends[:-1]), strict=True)
-
-
-def _chosen(blocks: Sequence[np.ndarray], mask: np.ndarray, each: Map) -> list[np.ndarray]:
-    return list(each(lambda pair: pair[0][pair[1]], _paired(blocks, mask)))
 
 
 def _behind(scores: np.ndarray, y: np.ndarray, own: float) -> np.ndarray:

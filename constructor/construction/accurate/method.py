@@ -1,30 +1,56 @@
 """The accurate method, as the pipeline takes it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
+import numpy as np
+
+from constructor.construction.accurate import constants as c
 from constructor.construction.accurate.layers import readout_layers, response_of
-from constructor.construction.accurate.readout import find_readout
+from constructor.construction.accurate.readout import corrected_readout
+from constructor.construction.accurate.validation import choose_faces
 from constructor.construction.assembly.activations import Activation
+from constructor.construction.compact.attempts import compact_cells
 from constructor.construction.compact.method import compact_designs
 from constructor.construction.design import Design, Method
 from constructor.construction.problem import Problem
+from constructor.errors import NotProvedError
+from constructor.support.parallel import one_blas_thread
+
+_NO_BETTER = "More nodes did no better here, so this is the compact network."
+_NO_ROOM = "No readout and its corrections fit into the nodes, so this is the compact network."
+_NOT_PROVED = "The accurate network could not be proved, so this is the compact one."
 
 
 def _designs(problem: Problem, activation: Activation) -> Iterator[Design]:
-    readout = find_readout(
-        problem.points,
-        problem.dataset.y,
-        problem.n_classes,
-        response_of(activation),
-        radii=problem.radii,
-        seed=problem.options.seed,
-        **problem.solving,
-    )
-    note = "More nodes did no better here, so this is the compact network."
-    if readout is not None:
-        yield Design(readout.cells, readout.hidden, partial(readout_layers, readout))
-        note = "The accurate network could not be proved, so this is the compact one."
+    points, y, options = problem.points, problem.dataset.y, problem.options
+    response, nodes = response_of(activation), options.node_limit - problem.n_classes
+    choice, note = None, _NO_BETTER
+    if nodes < c.FIRST_SIZE:
+        note = _NO_ROOM
+    elif response is not None:
+        with one_blas_thread(), np.errstate(all="ignore"):
+            choice = choose_faces(
+                points, y, problem.n_classes, response, nodes, options.jobs, options.seed
+            )
+    if choice is not None and choice.compact_is_as_good:
+        with suppress(NotProvedError):  # It may be just too large, where a readout is not.
+            yield from compact_designs(problem, note)
+    if choice is not None:
+        compact = partial(
+            compact_cells, solver=options.solver, jobs=options.jobs, seed=options.seed
+        )
+        try:
+            with one_blas_thread(), np.errstate(all="ignore"):
+                readout = corrected_readout(
+                    choice, points, y, compact, options.node_limit, problem.radii, options.jobs
+                )
+        except NotProvedError:
+            note = _NO_ROOM
+        else:
+            yield Design(readout.cells, readout.hidden, partial(readout_layers, readout))
+            note = _NOT_PROVED
     yield from compact_designs(problem, note)
 
 

@@ -1,157 +1,137 @@
-"""What the accurate method decides on held-out rows: the penalty, and whether to use a readout."""
+"""Chooses faces on folds of the rows, and on the held-out ones how many and at which penalty."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from constructor.construction.accurate import constants as c
-from constructor.construction.accurate.features import (
-    FeatureMatrix,
-    Features,
-    Map,
-    Response,
-    blocks_of,
-)
-from constructor.construction.accurate.fit import FeatureBlocks, fit_readout
-from constructor.construction.accurate.planes import draw_planes
+from constructor.construction.accurate.candidates import View, draw_candidates, make_view
+from constructor.construction.accurate.faces import Faces, Response
+from constructor.construction.accurate.fit import fit_readout
+from constructor.construction.accurate.selection import add_faces
 from constructor.construction.cells import Cells
+from constructor.construction.compact.search import Search, find_cells
 from constructor.errors import NotProvedError
 from constructor.model.inference import leads
+from constructor.support.parallel import Workers
 from constructor.support.progress import listening, report
 
 
 @dataclass(frozen=True, eq=False)
-class _Fold:
-    """A matrix whose kept blocks are the held-out rows and then the rows to fit."""
+class Choice:
+    """The faces of all folds, the mean of the folds' readouts, and the penalty for a new fit.
 
-    matrix: FeatureMatrix
-    y: np.ndarray
-    held_blocks: int
+    ``compact_is_as_good`` says that compact networks did as well on the held-out rows. The
+    ``reserve`` has further faces, for caps. At ``most`` so many faces are worth keeping.
+    """
 
-    def indices(self, blocks: slice) -> np.ndarray:
-        return np.concatenate(self.matrix.blocks[: len(self.matrix.kept)][blocks])
-
-    def rows(self, blocks: slice) -> FeatureBlocks:
-        return FeatureBlocks(self.matrix.kept[blocks], self.y[self.indices(blocks)])
-
-    @property
-    def held(self) -> slice:
-        return slice(self.held_blocks)
-
-    @property
-    def fitted(self) -> slice:
-        return slice(self.held_blocks, None)
+    faces: Faces
+    weights: np.ndarray
+    penalty: float
+    compact_is_as_good: bool
+    reserve: Faces
+    most: int
 
 
 @dataclass(frozen=True, eq=False)
-class Tuned:
-    """The best penalty, the first fold's weights there, and the held-out rows that it got wrong."""
+class _Fold:
+    """The rows to fit, the held-out ones, and how many of those a compact network gets wrong."""
 
-    folds: list[_Fold]
-    penalty: float
+    view: View
+    y: np.ndarray
+    held: np.ndarray
+    held_y: np.ndarray
+    compact_errors: float
+    seed: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """A readout for the fold of this ``number``, and its leads on the held-out rows."""
+
+    number: int
+    faces: Faces
     weights: np.ndarray
-    errors: int
-
-    @property
-    def matrix(self) -> FeatureMatrix:
-        """The features of all rows."""
-        return self.folds[0].matrix
-
-    def refit(self, each: Map) -> np.ndarray:
-        """The weights with the held-out rows put back."""
-        report("Fitting the readout")
-        return fit_readout(self.folds[0].rows(slice(None)), self.weights, self.penalty, each)
+    leads: np.ndarray
 
 
-def tune_readout(
+def choose_faces(
     points: np.ndarray,
     y: np.ndarray,
     n_classes: int,
     response: Response,
-    planes: int,
-    each: Map,
-    seed: int,
-) -> Tuned | None:
-    """Lower the penalty while held-out rows gain by it. None if nothing can be validated."""
-    rng = np.random.default_rng(seed)
-    fitted = rng.permutation(len(y))[: c.MOST_KEPT // (planes + 8 * n_classes)]
-    fold_of = _stratified_folds(y[fitted])
-    if np.count_nonzero(fold_of >= 0) < c.LEAST_HELD:
+    most: int,
+    jobs: int | None = None,
+    seed: int = 0,
+) -> Choice | None:
+    """Faces for a readout with at ``most`` so many, or None where too few rows can be held out."""
+    splits = list(_splits(y, seed))
+    held = sum(len(rows) for _, rows, _ in splits)
+    if held < c.LEAST_HELD:
         return None
-    folds = []
-    for number in range(min(c.FOLDS, math.ceil(c.ENOUGH_HELD / np.count_nonzero(fold_of == 0)))):
-        report("Drawing planes")
-        held, rest = fitted[fold_of == number], fitted[fold_of != number]
-        with np.errstate(all="ignore"):
-            normals, offsets = draw_planes(points[rest], y[rest], planes, rng)
-            features = Features.measured(normals, offsets, response, points[rest[:2048]])
-        blocks = blocks_of(held) + blocks_of(rest)
-        matrix = FeatureMatrix(
-            features, points, blocks + blocks_of(np.setdiff1d(np.arange(len(y)), fitted)), []
-        )
-        matrix = replace(matrix, kept=list(each(matrix.block, range(len(blocks)))))
-        if not all(np.abs([block.min(), block.max()]).max() < 1e6 for block in matrix.kept):
-            return None  # Sums of squares would overflow, or have already.
-        folds.append(_Fold(matrix, y, len(blocks_of(held))))
-    return _best_penalty(folds, n_classes, each)
+    report("Trying the compact network")
+    light = len(y) < c.ENOUGH_HELD
+    folds = list(Workers((points, y, n_classes), jobs, light).run(_fold, splits))
+    workers = Workers(folds, jobs, light)
+    most = min(most, c.MOST_FACES, c.FEW_FACES + len(y) // c.ROWS_A_FACE)
+    size = max(min(most, int(min(c.SURPLUS * most, c.MOST_FEATURES / len(y)) / len(folds))), 1)
+    compact_errors = sum(fold.compact_errors for fold in folds) - c.WORTH_NODES * held
+    if compact_errors <= 0 and held >= c.ENOUGH_HELD:
+        size = min(size, c.FIRST_SIZE)  # No readout could do better by enough.
+    trials, penalty = _best_penalty(workers, _best_size(workers, n_classes, response, size))
+    return Choice(
+        reduce(add, (folds[trial.number].view.on_rows(trial.faces) for trial in trials)),
+        np.vstack([sum(t.weights[:1] for t in trials), *(t.weights[1:] for t in trials)])
+        / len(folds),
+        penalty * len(folds),
+        compact_errors <= sum(int(np.sum(trial.leads <= 0)) for trial in trials),
+        _reserve(folds[0], trials[0]),
+        most,
+    )
 
 
-def _stratified_folds(y: np.ndarray) -> np.ndarray:
-    """The fold of each row, dealt out class by class; -1 for the only row of a class."""
-    order = np.argsort(y, kind="stable")
-    order = order[np.bincount(y)[y[order]] > 1]
-    fold_of = np.full(len(y), -1)
-    fold_of[order] = np.arange(len(order)) % c.FOLDS
-    return fold_of
+def _reserve(fold: _Fold, trial: _Trial) -> Faces:
+    """Candidates near the rows that the readout misses, in a random order."""
+    rng, view = np.random.default_rng(fold.seed), fold.view
+    _, shortfall = fit_readout(trial.faces.features(view.points), fold.y, trial.weights, 0, 0)
+    rows = np.argsort(-shortfall.max(axis=1), kind="stable")[: c.POOL_ROWS]
+    pool = draw_candidates(view, fold.y, rows, shortfall[rows], trial.faces.response, rng)
+    return view.on_rows(pool[rng.permutation(len(pool))])
 
 
-def _best_penalty(folds: list[_Fold], n_classes: int, each: Map) -> Tuned:
-    weights = [np.zeros((fold.matrix.kept[0].shape[1], n_classes), np.float32) for fold in folds]
-    trials: list[tuple[float, Tuned]] = []
-    for done, penalty in enumerate(map(float, c.PENALTIES)):
-        report("Choosing the penalty", done, len(c.PENALTIES))
-        held_leads = []
-        for number, fold in enumerate(folds):
-            weights[number] = fit_readout(fold.rows(fold.fitted), weights[number], penalty, each)
-            held = fold.rows(fold.held)
-            held_leads.append(leads(held.scores(weights[number], each), held.y))
-        lead = np.concatenate(held_leads)
-        # A count of errors is too coarse to choose by, and the hinge loss is swayed by outliers.
-        loss = float(np.clip(1 / 2 - lead / (2 * c.BLUR), 0, 1).sum())
-        trials.append((loss, Tuned(folds, penalty, weights[0], int(np.sum(lead <= 0)))))
-        best = int(np.argmin([loss for loss, _ in trials]))
-        if loss > trials[best][0] * (1 + c.NO_BETTER) + 1 or done - best >= 2:
-            break
-    return trials[best][1]
+def _splits(y: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, tuple[int, int]]]:
+    """Each fold's rows to fit, its held-out rows and its seed. No class is held out whole."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    firsts = order[np.unique(y[order], return_index=True)[1]]
+    order = order[~np.isin(order, firsts)][: c.MOST_FITTED]
+    order = order[np.argsort(y[order], kind="stable")]
+    stride = max(c.FOLDS, len(order) // c.MOST_HELD)
+    count = np.clip(round(c.ENOUGH_HELD * stride / max(len(order), 1)), 2, c.FOLDS)
+    for number in range(count):
+        held = order[number::stride]
+        yield np.union1d(firsts, np.setdiff1d(order, held)), held, (seed, number)
 
 
-def beats_compact(
-    points: np.ndarray, y: np.ndarray, tuned: Tuned, compact: Callable[..., Cells]
-) -> bool:
-    """False if compact networks, built on the same folds, do as well on the held-out rows."""
-    allowed = tuned.errors + c.WORTH_NODES * sum(len(f.indices(f.held)) for f in tuned.folds)
-    errors = 0
-    for fold in tuned.folds:
-        rows, held = np.sort(fold.indices(fold.fitted)), fold.indices(fold.held)
-        if len(rows) * points.shape[1] > c.MOST_FOR_COMPACT or len(np.unique(y[rows])) <= y.max():
-            return True
-        report("Trying the compact network")
-        try:
-            with listening(None):
-                cells = compact(points[rows], y[rows], max_nodes=_most_nodes(len(rows)))
-        except NotProvedError:
-            return True
-        errors += int(np.sum(_labels(cells, points[held]) != y[held]))
-        if errors > allowed:
-            return True
-    return False
-
-
-def _most_nodes(rows: int) -> int:
-    """A compact network that needs more nodes than this is learning its rows by heart."""
-    return 64 + min(rows // 100, 512)
+def _fold(
+    data: tuple[np.ndarray, np.ndarray, int], split: tuple[np.ndarray, np.ndarray, tuple[int, int]]
+) -> _Fold:
+    (points, y, n_classes), (rows, held, seed) = data, split
+    fitted = points[rows]
+    # A compact network that needs more nodes than this is learning its rows by heart.
+    search = Search(fitted, y[rows], n_classes, None, None, "auto", 64 + len(rows) // 128, seed)
+    try:
+        with listening(None):
+            cells = find_cells(search, jobs=1)
+        planes = cells.normals, cells.offsets - 1 / 2
+        errors = float(np.count_nonzero(_labels(cells, points[held]) != y[held]))
+    except NotProvedError:
+        planes, errors = (np.empty((0, points.shape[1])), np.empty(0)), np.inf
+    view = make_view(fitted, *planes, np.random.default_rng(seed))
+    in_view = ((points[held] - view.centre) @ view.basis).astype(np.float32)
+    return _Fold(view, y[rows], in_view, y[held], errors, seed)
 
 
 def _labels(cells: Cells, points: np.ndarray) -> np.ndarray:
@@ -161,3 +141,65 @@ def _labels(cells: Cells, points: np.ndarray) -> np.ndarray:
     for bound, votes in zip(cells.bounds, cells.votes, strict=True):
         logits[inside[:, bound].all(axis=1)] += votes
     return logits.argmax(axis=1)
+
+
+def _best_size(
+    workers: Workers[list[_Fold]], n_classes: int, response: Response, most: int
+) -> list[_Trial]:
+    """Grow all folds in step, for as long as the held-out rows gain by it."""
+    trials = []
+    for number, fold in enumerate(workers.shared):
+        none = Faces(fold.held[:0], np.empty(0, np.float32), response)
+        trials.append(_Trial(number, none, np.zeros((1, n_classes), np.float32), np.empty(0)))
+    steps = max(round(np.log(most / c.FIRST_SIZE) / np.log(c.GROWTH)), 0)
+    best, since = trials, 0
+    for step in range(steps + 1):
+        size = round(most / c.GROWTH ** (steps - step))
+        report("Choosing faces", size, most)
+        trials = list(workers.run(_grown, [(trial, size) for trial in trials]))
+        better = step == 0 or _loss(trials) < (1 - c.WORTH_FACES) * _loss(best)
+        best, since = (trials, 0) if better else (best, since + 1)
+        if since == c.PATIENCE:
+            break
+    return best
+
+
+def _best_penalty(workers: Workers[list[_Fold]], best: list[_Trial]) -> tuple[list[_Trial], float]:
+    """Raise the penalty for as long as the held-out rows gain by it, or else lower it."""
+    report("Choosing the penalty")
+    penalty = c.CHOOSING_PENALTY
+    for factor in (c.PENALTY_STEP, 1 / c.PENALTY_STEP):
+        for _ in range(c.PENALTY_STEPS):
+            trials = list(workers.run(_refitted, [(trial, penalty * factor) for trial in best]))
+            if not _loss(trials) < _loss(best):
+                break
+            best, penalty = trials, penalty * factor
+        if penalty != c.CHOOSING_PENALTY:
+            break
+    return best, penalty
+
+
+def _grown(folds: list[_Fold], task: tuple[_Trial, int]) -> _Trial:
+    trial, size = task
+    fold = folds[trial.number]
+    rng = np.random.default_rng([*fold.seed, size])
+    faces, weights = add_faces(fold.view, fold.y, trial.faces, trial.weights, size, rng)
+    return _scored(fold, replace(trial, faces=faces), weights)
+
+
+def _refitted(folds: list[_Fold], task: tuple[_Trial, float]) -> _Trial:
+    trial, penalty = task
+    fold = folds[trial.number]
+    features = trial.faces.features(fold.view.points)
+    return _scored(fold, trial, fit_readout(features, fold.y, trial.weights, penalty, 2)[0])
+
+
+def _scored(fold: _Fold, trial: _Trial, weights: np.ndarray) -> _Trial:
+    scores = trial.faces.features(fold.held) @ weights
+    return replace(trial, weights=weights, leads=leads(scores, fold.held_y))
+
+
+def _loss(trials: list[_Trial]) -> float:
+    """A count of errors is too coarse to choose by, and the hinge loss is swayed by outliers."""
+    held = np.concatenate([trial.leads / (trial.leads.std() or 1.0) for trial in trials])
+    return float(np.clip(1 / 2 - held / (2 * c.BLUR), 0, 1).sum())

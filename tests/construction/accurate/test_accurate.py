@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_digits, make_moons
+from sklearn.datasets import load_digits, make_classification, make_moons
 
 import constructor
 from constructor.errors import TooLargeError
@@ -19,9 +19,7 @@ def accurate(X, y, **options):
 
 
 def has_readout(network):
-    return network.hidden[0] > 2 * network.cells.hidden[0] and not any(
-        "compact" in note for note in network.notes
-    )
+    return network.hidden[0] > network.cells.hidden[0]
 
 
 def classes_in_a_cloud(classes, rows):
@@ -92,12 +90,31 @@ def test_the_seed_fixes_the_network_for_any_number_of_jobs():
     assert one.certificate.weights_sha256 == two.certificate.weights_sha256
 
 
-def test_the_node_limit_shrinks_the_network_and_then_refuses():
-    network = accurate(*MOONS, max_nodes=240)
+@pytest.mark.parametrize("limit", [48, 96])
+def test_the_node_limit_counts_every_hidden_node_and_keeps_the_readout(limit):
+    X, y = load_digits(return_X_y=True)
+    network = accurate(X[::2], y[::2], max_nodes=limit)
     assert has_readout(network)
-    assert sum(network.hidden) <= 240 < sum(accurate(*MOONS).hidden)
+    assert sum(network.hidden) <= limit
+    assert np.mean(network.predict(X[1::2]) == y[1::2]) > 0.94
+
+
+def test_noisy_rows_fit_into_fewer_nodes_than_they_have_wrong_labels():
+    X, y = make_classification(1500, 12, n_informative=6, flip_y=0.3, random_state=0)
+    network = accurate(X, y, max_nodes=160)
+    assert has_readout(network)
+    assert sum(network.hidden) <= 160
+
+
+def test_too_few_nodes_are_refused():
     with pytest.raises(TooLargeError, match="max_nodes="):
         accurate(*MOONS, max_nodes=20)
+
+
+def test_few_nodes_are_used_where_more_do_not_help():
+    X = np.random.default_rng(0).normal(size=(600, 10))
+    y = X[:, 0] + X[:, 1] + 0.3 * np.random.default_rng(1).normal(size=600) > 0
+    assert sum(accurate(X, y, max_nodes=2000).hidden) < 150
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1e30, 0), (1e-30, 0), (1, 100)])
@@ -136,7 +153,7 @@ def test_satellite(shared_data):
         pd.read_csv(shared_data / f"tables/satellite-{p}.csv") for p in ("train", "test")
     )
     labels, truth = train.pop("label").to_numpy(), test.pop("label").to_numpy()
-    network = accurate(train, labels)
+    network = accurate(train, labels, max_nodes=384)
     assert network.certificate.proved
-    assert sum(network.hidden) < 4000
+    assert sum(network.hidden) <= 384
     assert np.mean(network.predict(test) == truth) >= 0.89

@@ -5,11 +5,12 @@ import pytest
 from scipy.optimize import minimize
 from sklearn.datasets import load_digits, make_moons
 
-from constructor.construction.accurate import constants
+from constructor.construction.accurate.candidates import draw_candidates, make_view
+from constructor.construction.accurate.caps import find_caps
 from constructor.construction.accurate.cells import correction_cells
-from constructor.construction.accurate.fit import FeatureBlocks, fit_readout
-from constructor.construction.accurate.planes import draw_planes
-from constructor.construction.accurate.readout import find_readout
+from constructor.construction.accurate.faces import Faces
+from constructor.construction.accurate.fit import fit_readout
+from constructor.construction.accurate.selection import add_faces, drop_faces
 from constructor.construction.compact.attempts import compact_cells
 from constructor.errors import TooLargeError
 from constructor.model.inference import leads
@@ -19,10 +20,11 @@ def relu(u):
     return np.maximum(u, 0)
 
 
-def noisy_digits(rows):
-    X, y = load_digits(return_X_y=True)
-    y[::8] = (y[::8] + 3) % 10
-    return X[:rows].astype(np.float32), y[:rows]
+def random_faces(points, count):
+    rng = np.random.default_rng(0)
+    normals = rng.normal(size=(count, points.shape[1])).astype(np.float32)
+    normals /= (points @ normals.T).std(axis=0)[:, None]
+    return Faces(normals, -(normals * points[:count]).sum(axis=1), relu)
 
 
 def test_leads():
@@ -38,49 +40,60 @@ def test_the_readout_reaches_the_minimum_that_a_general_solver_finds(penalty):
 
     def objective(flat):
         scores = features @ flat.reshape(6, 3).astype(float)
-        hinge = relu(1 + scores - scores[np.arange(300), y, None])
-        return np.square(hinge).sum() - 300 + penalty * flat @ flat
+        short = relu(1 + scores - scores[np.arange(300), y, None])
+        return np.where(short > 1, 2 * short - 1, short**2).sum() - 300 + penalty * flat @ flat
 
-    weights = np.zeros((6, 3), np.float32)
-    for _ in range(3):
-        weights = fit_readout(FeatureBlocks(np.array_split(features, 4), y), weights, penalty, map)
+    weights, _ = fit_readout(features, y, np.zeros((6, 3), np.float32), penalty, rounds=12)
     assert objective(weights.ravel()) == pytest.approx(minimize(objective, np.zeros(18)).fun, 1e-3)
 
 
-def test_each_plane_passes_between_rows_of_different_classes():
+@pytest.mark.parametrize("width", [5, 200, 600])
+def test_a_candidate_is_the_same_face_in_the_view_and_on_the_rows(width):
     rng = np.random.default_rng(1)
-    points, y = rng.normal(size=(200, 150)), rng.integers(2, size=200)
-    normals, offsets = draw_planes(points, y, 60, rng)
-    u = points @ normals.T + offsets
-    assert 50 <= len(offsets) <= 60
-    assert np.allclose(u.std(axis=0), 1)
-    for values in u.T:  # Midway between two rows, it gives them opposite values.
-        assert np.abs(values[y == 0, None] + values[y == 1]).min() < 1e-9
+    points, y = (3 + 50 * rng.normal(size=(150, width))).astype(np.float32), np.arange(150) % 3
+    view = make_view(points, rng.normal(size=(4, width)), rng.normal(size=4), rng)
+    shortfall = np.where(np.eye(3)[y], -np.inf, 1)
+    pool = draw_candidates(view, y, np.arange(150), shortfall, relu, rng)
+    assert pool.outputs(view.points).std(axis=0).max() > 0.5
+    assert np.allclose(view.on_rows(pool).outputs(points), pool.outputs(view.points), atol=1e-3)
 
 
-def test_few_columns_are_also_cut_one_by_one_but_a_constant_one_is_not():
+def test_sixteen_chosen_faces_fit_what_sixteen_random_ones_cannot():
     rng = np.random.default_rng(2)
-    points = np.column_stack([rng.exponential(size=100), rng.integers(2, size=100), np.ones(100)])
-    normals, _ = draw_planes(points, rng.integers(2, size=100), 400, rng)
-    cuts = normals[np.count_nonzero(normals, axis=1) == 1]
-    assert (np.count_nonzero(cuts, axis=0) >= [12, 2, 0]).all()
-    assert not normals[:, 2].any()
+    points = rng.normal(size=(1000, 12)).astype(np.float32)
+    y = (np.abs(points[:, 0] + points[:, 1]) > 1).astype(int)
+    view, none = make_view(points, points[:0], np.empty(0), rng), random_faces(points, 0)
+    faces, weights = add_faces(view, y, none, np.zeros((1, 2), np.float32), 16, rng)
+    assert np.mean((faces.features(view.points) @ weights).argmax(axis=1) == y) > 0.85
+    _, shortfall = fit_readout(random_faces(points, 16).features(points), y, 0 * weights, 8, 4)
+    assert np.mean(shortfall.max(axis=1) < 1) < 0.75
 
 
-def test_caps_hold_the_rows_that_the_scores_get_wrong_and_no_row_of_another_class():
-    X, y = noisy_digits(700)
-    readout = find_readout(X, y, 10, relu, max_nodes=10_000)
-    z = relu(X @ readout.normals.T + readout.offsets)
-    wrong = (z @ readout.score_weight.T + readout.score_bias).argmax(axis=1) != y
-    caps = z @ readout.cap_weight.T + readout.cap_bias
-    assert wrong.sum() > 20
-    assert readout.cells.hidden == (0, 0)
-    assert (caps[wrong].max(axis=1) >= 1).all()
-    assert (caps[y[:, None] != readout.cap_owners] <= 0).all()
+def test_the_faces_that_are_dropped_are_a_useless_one_and_one_of_two_twins():
+    x = np.random.default_rng(3).normal(size=(500, 3)).astype(np.float32)
+    y = (x[:, 0] + x[:, 1] > 0).astype(int)
+    features = np.column_stack([np.ones(500, np.float32), x, x[:, 0]])
+    weights, shortfall = fit_readout(features, y, np.zeros((5, 2), np.float32), 1.0, 4)
+    kept, weights = drop_faces(features, shortfall, weights, 1.0, 2)
+    assert kept.tolist() in ([1, 1, 1, 0, 0], [1, 0, 1, 0, 1])
+    assert np.mean((features[:, kept] @ weights).argmax(axis=1) == y) > 0.97
 
-    unseen = load_digits().data[700:]
-    z = relu(unseen @ readout.normals.T + readout.offsets)
-    assert (z @ readout.cap_weight.T + readout.cap_bias > 0).any(axis=1).mean() < 0.005
+
+@pytest.mark.parametrize("most", [30, 200])
+def test_caps_hold_their_rows_no_row_of_another_class_and_few_unseen_ones(most):
+    X, y = load_digits(return_X_y=True)
+    X, wrong = X.astype(np.float32), np.arange(0, 900, 11)
+    y[wrong] = (y[wrong] + 3) % 10
+    faces = random_faces(X, 150)
+    features = faces.features(X)
+    caps = find_caps(features[:900], faces.errors(X[:900]), y[:900], wrong, most)
+    assert len(caps) <= most
+    assert sorted(row for cap in caps for row in cap.rows) == wrong.tolist()
+    for cap in caps:
+        heights = features[:900] @ cap.weights
+        assert heights[cap.rows].min() >= 1
+        assert heights[y[:900] != y[cap.rows[0]]].max() <= 0
+    assert np.any([features[900:] @ cap.weights > 0 for cap in caps], axis=0).mean() < 0.01
 
 
 def test_correction_cells_hold_their_rows_and_shut_out_other_classes():
@@ -93,13 +106,3 @@ def test_correction_cells_hold_their_rows_and_shut_out_other_classes():
     assert (furthest[y[:, None] != cells.owners] >= 1 - 1e-9).all()
     with pytest.raises(TooLargeError):
         correction_cells(points, y, 2, wrong, compact_cells, None, sum(cells.hidden) // 2)
-
-
-def test_rows_past_the_memory_limit_are_not_fitted_but_still_corrected(monkeypatch):
-    monkeypatch.setattr(constants, "MOST_KEPT", 300 * 2640)
-    X, y = noisy_digits(600)
-    readout = find_readout(X, y, 10, relu, max_nodes=10_000)
-    z = relu(X @ readout.normals.T + readout.offsets)
-    wrong = (z @ readout.score_weight.T + readout.score_bias).argmax(axis=1) != y
-    assert wrong.sum() > 40
-    assert ((z @ readout.cap_weight.T + readout.cap_bias)[wrong].max(axis=1) >= 1).all()

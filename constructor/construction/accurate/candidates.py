@@ -1,0 +1,144 @@
+"""Planes that may become faces: solved between groups of rows, cut along a column, or given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.construction.accurate import constants as c
+from constructor.construction.accurate.faces import Faces, Response
+from constructor.support.subspace import leading_axes
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Rows in few float32 coordinates, ``(x - centre) @ basis``, in which faces are cheap to try.
+
+    Planes are solved in the first ``solved`` coordinates, and ``columns`` names those that are
+    columns of the data. The last ones lie along given planes, which have the ``offsets``.
+    """
+
+    points: np.ndarray
+    centre: np.ndarray
+    basis: np.ndarray
+    solved: int
+    columns: range
+    offsets: np.ndarray
+
+    def on_rows(self, faces: Faces) -> Faces:
+        """Faces in these coordinates, as faces on the rows themselves."""
+        normals = (faces.normals @ self.basis.T).astype(self.centre.dtype)
+        offsets = faces.offsets - normals @ self.centre.astype(float)
+        return Faces(normals, offsets.astype(normals.dtype), faces.response)
+
+
+def make_view(
+    points: np.ndarray, normals: np.ndarray, offsets: np.ndarray, rng: np.random.Generator
+) -> View:
+    """The view of ``points`` that also holds the planes ``normals @ x + offsets``."""
+    width, centre = points.shape[1], points.mean(axis=0, dtype=float).astype(points.dtype)
+    centred = points - centre
+    unit = max(float(centred.max()), -float(centred.min())) or 1.0
+    axes = leading_axes(points, c.AXES, rng) if width > c.NARROW else np.empty((width, 0))
+    columns = np.eye(width, width if width <= c.MOST_CUT_COLUMNS else 0)
+    lengths = np.hypot.reduce(normals, axis=1)
+    basis = np.hstack([axes, columns, normals.T / lengths]) / unit
+    return View(
+        (centred @ basis.astype(points.dtype)).astype(np.float32, copy=False),
+        centre,
+        basis,
+        axes.shape[1] or width,
+        range(axes.shape[1], axes.shape[1] + columns.shape[1]),
+        ((offsets + normals @ centre) / lengths / unit).astype(np.float32),
+    )
+
+
+def draw_candidates(
+    view: View,
+    y: np.ndarray,
+    rows: np.ndarray,
+    shortfall: np.ndarray,
+    response: Response,
+    rng: np.random.Generator,
+) -> Faces:
+    """A pool of faces for ``rows``, which lead each class by 1 less their ``shortfall``.
+
+    A plane comes facing both ways and with each shift, and its values have deviation 1.
+    """
+    sample = view.points[rng.integers(len(y), size=c.MEASURED_ROWS)]
+    solved = _group_planes(view, y, rows, shortfall, rng)
+    given = rng.permutation(len(view.offsets))[: c.GIVEN_A_POOL]
+    along = np.eye(len(view.offsets), sample.shape[1], view.columns.stop, np.float32)[given]
+    normals, offsets = np.vstack([solved[0], along]), np.append(solved[1], view.offsets[given])
+    normals, offsets = _divided(normals, offsets, (sample @ normals.T).std(axis=0))
+    ways = [(sign, shift) for sign in (1, -1) for shift in c.SHIFTS]
+    planes = Faces(
+        np.vstack([sign * normals for sign, _ in ways]),
+        np.concatenate([sign * offsets + shift for sign, shift in ways]),
+        response,
+    )
+    return planes + Faces(*_cuts(view, rows, sample, rng), response) if view.columns else planes
+
+
+def _group_planes(
+    view: View, y: np.ndarray, rows: np.ndarray, shortfall: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ridge planes, each between a missed row's neighbours in its class and in its rival's."""
+    chance = np.clip(shortfall.max(axis=1), 1e-6, 1).astype(float)
+    anchors = rng.choice(len(rows), (len(c.GROUPS), c.PLANES_A_GROUP), p=chance / chance.sum())
+    # Rows that are far from any border say which way a class extends.
+    rows = np.append(rows, rng.integers(len(y), size=len(rows)))
+    points, y = view.points[rows, : view.solved], y[rows]
+    squares = np.einsum("ij,ij->i", points, points)
+    normals, offsets = [], []
+    for sizes, anchor in zip(c.GROUPS, anchors, strict=True):
+        distance = squares - 2 * points[anchor] @ points.T
+        rival = (shortfall[anchor] + 0.1 * rng.random(shortfall[anchor].shape)).argmax(axis=1)
+        (own, own_spread), (other, other_spread) = (
+            _nearest_group(points, distance, y == label[:, None], size)
+            for label, size in zip((y[anchor], rival), sizes, strict=True)
+        )
+        normal = own - other
+        spread = np.concatenate([own_spread, other_spread, normal[:, None] / 2], axis=1)
+        scatter = spread.transpose(0, 2, 1) @ spread
+        ridge = c.GROUP_RIDGE * np.trace(scatter, axis1=1, axis2=2) / view.solved + 1e-30
+        scatter = scatter / ridge[:, None, None] + np.eye(view.solved, dtype=np.float32)
+        normals.append(np.linalg.solve(scatter, normal[..., None])[..., 0])
+        offsets.append(-np.einsum("ij,ij->i", normals[-1], own + other) / 2)
+    padding = (0, 0), (0, view.points.shape[1] - view.solved)
+    return np.pad(np.vstack(normals), padding), np.concatenate(offsets)
+
+
+def _nearest_group(
+    points: np.ndarray, distance: np.ndarray, allowed: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each anchor, the mean of its nearest allowed rows, and a root of their covariance."""
+    size = max(1, min(size, allowed.sum(axis=1).max()))
+    nearest = np.argpartition(np.where(allowed, distance, np.inf), size - 1, axis=1)[:, :size]
+    share = np.take_along_axis(allowed, nearest, axis=1).astype(np.float32)
+    share /= np.maximum(share.sum(axis=1, keepdims=True), 1)
+    group = points[nearest]
+    mean = share[:, None] @ group
+    return mean[:, 0], (group - mean) * np.sqrt(share)[..., None]
+
+
+def _cuts(
+    view: View, rows: np.ndarray, sample: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Planes across single columns, each through one of ``rows``."""
+    count = min(c.CUTS_A_COLUMN * len(view.columns), c.MOST_CUTS)
+    columns, signs = rng.choice(view.columns, count), rng.choice(np.float32([-1, 1]), count)
+    normals = np.zeros((count, sample.shape[1]), np.float32)
+    normals[np.arange(count), columns] = signs
+    offsets = -signs * view.points[rng.choice(rows, count), columns]
+    values = sample[:, columns] * signs + offsets
+    # A cut that few rows pass would get a slope that unseen rows cannot bear.
+    deviation = np.maximum(np.maximum(values, 0).std(axis=0), values.std(axis=0) / 4)
+    return _divided(normals, offsets, deviation / c.CUT_DEVIATION)
+
+
+def _divided(
+    normals: np.ndarray, offsets: np.ndarray, deviation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The planes over their deviations, and 0 for those along which the rows do not vary."""
+    deviation = np.where(deviation > 1e-6 * np.abs(offsets) + 1e-18, deviation, np.inf)
+    return normals / deviation[:, None], offsets / deviation

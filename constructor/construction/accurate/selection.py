@@ -1,0 +1,104 @@
+"""Adds the faces that most lower the readout's loss, and drops those that least raise it."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from constructor.construction.accurate import constants as c
+from constructor.construction.accurate.candidates import View, draw_candidates
+from constructor.construction.accurate.faces import Faces
+from constructor.construction.accurate.fit import (
+    fit_readout,
+    loss_slopes,
+    shared_hessian,
+    with_ridge,
+)
+from constructor.support.parallel import checkpoint
+
+
+def add_faces(
+    view: View,
+    y: np.ndarray,
+    faces: Faces,
+    weights: np.ndarray,
+    size: int,
+    rng: np.random.Generator,
+) -> tuple[Faces, np.ndarray]:
+    """``faces`` and more, ``size`` in all, and the weights of their readout."""
+    features = np.empty((len(y), 1 + size), np.float32)
+    features[:, : len(weights)] = faces.features(view.points)
+    weights, shortfall = fit_readout(features[:, : len(weights)], y, weights, c.CHOOSING_PENALTY)
+    rounds = -(-(size - len(faces)) // max(c.LEAST_ADDED, int(c.CHANGED_SHARE * size)))
+    for added in np.array_split(np.arange(len(weights), 1 + size), rounds):
+        checkpoint()
+        worst = shortfall.max(axis=1)
+        near = max(int(np.sum(worst > -c.NEAR / 3)), min(c.LEAST_POOL_ROWS, len(y)))
+        rows = rng.permutation(np.argpartition(-worst, near - 1)[:near])[: c.POOL_ROWS]
+        pool = draw_candidates(view, y, rows, shortfall[rows], faces.response, rng)
+        outputs, old = pool.outputs(view.points[rows]), features[rows, : len(weights)]
+        penalty = c.CHOOSING_PENALTY * len(rows) / near
+        best = pool[_best_candidates(outputs, old, y[rows], shortfall[rows], penalty, len(added))]
+        faces += best
+        features[:, added[0] : added[-1] + 1] = best.outputs(view.points)
+        start = np.pad(weights, ((0, len(best)), (0, 0)))
+        weights, shortfall = fit_readout(features[:, : len(start)], y, start, c.CHOOSING_PENALTY)
+    return faces, weights
+
+
+def _best_candidates(
+    outputs: np.ndarray,
+    features: np.ndarray,
+    y: np.ndarray,
+    shortfall: np.ndarray,
+    penalty: float,
+    count: int,
+) -> np.ndarray:
+    """Orthogonal least squares: each in turn gains most once all before it are projected out.
+
+    A gain is slope^2 / curvature, summed over the classes, on a quadratic model of the objective.
+    """
+    active = (shortfall > 0).astype(np.float32)
+    active[np.arange(len(y)), y] = active.sum(axis=1)
+    share = max(float(active.mean()), 1 / active.size)
+    ridge = penalty / share
+    factor = cho_factor(with_ridge(features.T @ features, ridge), check_finite=False)
+    explained = cho_solve(factor, features.T @ outputs, check_finite=False)
+    rest = outputs - features @ explained
+    slopes, squares = rest.T @ loss_slopes(shortfall, y), np.square(rest)
+    penalties = ridge * (1 + np.square(explained).sum(axis=0))
+    curvature = squares.sum(axis=0) + penalties
+    # A class feels a face only on the rows that fall short against it.
+    by_class = (squares.T @ active / share + penalties[:, None]) / curvature[:, None]
+
+    chosen, cholesky = np.zeros(count, int), np.zeros((count, len(curvature)), np.float32)
+    for done in range(count):
+        gains = (np.square(slopes) / by_class).sum(axis=1) / np.maximum(curvature, ridge)
+        gains[chosen[:done]] = -1
+        best = chosen[done] = gains.argmax()
+        overlap = rest[:, best] @ rest + ridge * (explained[:, best] @ explained)
+        overlap -= cholesky[:done, best] @ cholesky[:done]
+        pivot = np.sqrt(max(curvature[best], ridge))
+        cholesky[done] = overlap / pivot
+        slopes -= np.outer(cholesky[done], slopes[best] / pivot)
+        curvature -= np.square(cholesky[done])
+    return chosen
+
+
+def drop_faces(
+    features: np.ndarray, shortfall: np.ndarray, weights: np.ndarray, penalty: float, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the features less the ``count`` that are least missed, and weights for the rest.
+
+    Each goes in turn, and the others make up for it on a quadratic model of the objective.
+    """
+    inverse = np.linalg.inv(shared_hessian(features, shortfall, penalty).astype(float))
+    weights, kept = weights.astype(float), np.ones(len(weights), bool)
+    diagonal, cholesky = inverse.diagonal().copy(), np.zeros((count, len(weights)))
+    for done in range(count):
+        faces = np.flatnonzero(kept)[1:]
+        worst = faces[(np.square(weights[faces]).sum(axis=1) / diagonal[faces]).argmin()]
+        pivot = np.sqrt(diagonal[worst])
+        cholesky[done] = (inverse[worst] - cholesky[:done, worst] @ cholesky[:done]) / pivot
+        weights -= np.outer(cholesky[done], weights[worst] / pivot)
+        diagonal -= np.square(cholesky[done])
+        kept[worst] = False
+    return kept, weights[kept].astype(np.float32)

@@ -1,0 +1,63 @@
+"""Shares the nodes out between the faces and the caps that their readout will need."""
+
+import numpy as np
+
+from constructor.construction.accurate import constants as c
+from constructor.construction.accurate.caps import caps_wanted
+from constructor.construction.accurate.faces import Faces
+from constructor.construction.accurate.fit import fit_readout
+from constructor.construction.accurate.selection import drop_faces
+from constructor.construction.accurate.validation import Choice
+from constructor.errors import NotProvedError
+from constructor.support.parallel import one_blas_thread
+from constructor.support.progress import report
+
+
+def fit_within(
+    choice: Choice,
+    points: np.ndarray,
+    y: np.ndarray,
+    nodes: int,
+    jobs: int | None = None,
+    *,
+    caps: bool = True,
+) -> tuple[Faces, np.ndarray, np.ndarray]:
+    """Faces, their features and the weights of a readout, with room for ``caps`` in ``nodes``.
+
+    Faces are dropped until they fit. A readout with very few gets more, which only caps read.
+    """
+    faces, weights = choice.faces, choice.weights
+    features = faces.features(points, jobs)
+    if not max(-features.min(), features.max()) < 1e12:
+        raise NotProvedError("The readout overflows.")
+    report("Fitting the readout")
+    with one_blas_thread():
+        weights, shortfall = fit_readout(features, y, weights, choice.penalty, 2)
+        while True:
+            wrong = np.bincount(y[caps & (shortfall.max(axis=1) > 1 - 2 * c.LEAST_LEAD)])
+            excess = len(faces) - min(choice.most, _room(wrong, len(faces), nodes))
+            if excess <= 0:
+                break
+            count = min(excess, -(-len(faces) // c.DROPPED_PART))
+            kept, weights = drop_faces(features, shortfall, weights, choice.penalty, count)
+            faces, features = faces[kept[1:]], features.compress(kept, axis=1)
+            weights, shortfall = fit_readout(features, y, weights, choice.penalty)
+        weights, _ = fit_readout(features, y, weights, choice.penalty)
+
+    wanted = min(c.FACES_FOR_CAPS, c.FACES_A_WRONG_ROW * wrong.sum(), len(choice.reserve))
+    while wanted > max(len(faces), _room(wrong, wanted, nodes)):
+        wanted -= 1
+    if wanted <= len(faces):
+        return faces, features, weights
+    faces += choice.reserve[np.arange(wanted - len(faces))]
+    return (
+        faces,
+        faces.features(points, jobs),
+        np.pad(weights, ((0, 1 + wanted - len(weights)), (0, 0))),
+    )
+
+
+def _room(wrong: np.ndarray, faces: int, nodes: int) -> int:
+    """The nodes that caps leave, where ``faces`` get so many rows of each class ``wrong``."""
+    caps = np.ceil(caps_wanted(wrong, faces) * (1 + c.SPARE_CAPS))
+    return int(max(nodes - caps, c.LEAST_FACE_SHARE * nodes, 1))
