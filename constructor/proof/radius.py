@@ -21,7 +21,7 @@ from constructor.proof.bounds.neighbourhood import (
     choose_setting,
     enclose_rows,
 )
-from constructor.proof.bounds.relaxation import Norms, measure_norms, reach_of_lines
+from constructor.proof.bounds.relaxation import Centres, Lines, Norms, measure_norms
 from constructor.proof.integer.radius import integer_radii
 from constructor.proof.premises import check_labels, check_model, has_finite_weights
 
@@ -96,19 +96,31 @@ def certified_at(
 ) -> np.ndarray:
     """For each row, whether it is certified at its radius. Much quicker than a search."""
     wanted = np.broadcast_to(check_radius(radii), len(X))
+    return first_certified(model, X, y, wanted[None], norm, units, jobs) == 0
+
+
+def first_certified(
+    model: Model,
+    X: np.ndarray,
+    y: np.ndarray | None,
+    radii: np.ndarray,
+    norm: float | str = 2,
+    units: str = "file",
+    jobs: int | None = None,
+) -> np.ndarray:
+    """For each row, the place of the first of its k ``radii`` at which it is certified, or k.
+
+    ``radii`` has the shape (k, rows), and falls along the first axis.
+    """
     if isinstance(model, IntegerModel):
-        return integer_radii(model, X, y, wanted, norm_name(norm), check_units(units), jobs) > 0
+        kind = norm_name(norm), check_units(units)
+        held = [integer_radii(model, X, y, wanted, *kind, jobs) > 0 for wanted in radii]
+        return np.argmax([*held, np.ones(len(X), bool)], axis=0)
 
     def check(setting: Setting, norms: Norms | None, rows: Rows, at: slice) -> np.ndarray:
-        beaten = beaten_by_intervals(setting, rows, wanted[at])
-        left = np.flatnonzero(~beaten.all(axis=0) & rows.sound)
-        if norms is not None and len(left):
-            radius = wanted[at][left]
-            reach = reach_of_lines(setting, norms, rows.take(left), radius, ~beaten[:, left])
-            beaten[:, left] |= reach > radius
-        return np.asarray(beaten.all(axis=0))
+        return _radii_held(setting, norms, rows, radii[:, at])
 
-    return _over_rows(check, model, X, y, norm, units, jobs).astype(bool)
+    return len(radii) - _over_rows(check, model, X, y, norm, units, jobs).astype(np.int64)
 
 
 def _over_rows(
@@ -143,6 +155,41 @@ def _over_rows(
     return map_blocks(run, weights, len(X), "Certifying radii", jobs)
 
 
+def _radii_held(setting: Setting, norms: Norms | None, rows: Rows, radii: np.ndarray) -> np.ndarray:
+    """How many of its falling ``radii`` each row has."""
+    held, left = np.zeros(len(rows.y)), np.arange(len(rows.y))
+    # For each rival and row, the largest radius at which it was beaten: no need to ask again.
+    record = np.where(np.arange(setting.model.n_classes)[:, None] == rows.y, np.inf, -1.0)
+    # Lines do all that intervals do, so these are only worth a try while they settle rows.
+    probe = beaten_by_intervals(setting, rows.take(left[::8]), radii[0, ::8])
+    centres, intervals_help = None, bool(probe.all(axis=0).any())
+
+    def drop_certified(place: int) -> None:
+        nonlocal left, record, rows, centres
+        done = record.min(axis=0) >= radii[place, left]
+        if done.any():
+            held[left[done]], still = len(radii) - place, np.flatnonzero(~done)
+            left, record = left[still], record[:, still]
+            rows, centres = rows.take(still), centres and centres.take(still)
+
+    for place in range(len(radii)):
+        drop_certified(place)
+        if len(left) and (intervals_help or norms is None):
+            radius, before = radii[place, left], len(left)
+            beaten = beaten_by_intervals(setting, rows, radius)
+            record = np.maximum(record, np.where(beaten, radius, -1))
+            drop_certified(place)
+            intervals_help = len(left) < before
+        if len(left) and norms is not None:
+            radius, centres = radii[place, left], centres or Centres.of(setting, rows)
+            lines = Lines(setting, norms, centres, radius)
+            record = np.maximum(record, np.where(lines.beaten_by_intervals(), radius, -1))
+            reach = lines.reach_if_hopeful(record < radius)
+            record = np.maximum(record, np.where(reach > 0, np.minimum(reach, radius), -1))
+            drop_certified(place)
+    return held
+
+
 def _search_with_intervals(setting: Setting, rows: Rows) -> np.ndarray:
     """Bisection on the logarithm of the radius."""
     proved = np.zeros(len(rows.y))
@@ -163,19 +210,21 @@ def _search_with_lines(setting: Setting, norms: Norms, rows: Rows, radii: np.nda
     """
     radius = radii * _WORTH_A_SEARCH
     asked = ~beaten_by_intervals(setting, rows, radius) & (radii > 0)
-    reach = np.where(asked, reach_of_lines(setting, norms, rows, radius, asked), np.inf).min(axis=0)
+    centres = Centres.of(setting, rows)
+    reaches = Lines(setting, norms, centres, radius).reach_if_hopeful(asked)
+    reach = np.where(asked, reaches, np.inf).min(axis=0)
     better = np.flatnonzero((reach > radius) & (radii > 0))
     if not len(better):
         return radii
-    rows, low = rows.take(better), radius[better]
+    centres, low = centres.take(better), radius[better]
     high = np.minimum(reach[better], low * 16.0 ** min(len(setting.layers), 16))
     # For each rival and row, the largest radius at which it was beaten: no need to ask again.
     record = np.tile(low, (len(asked), 1))
-    record[rows.y, np.arange(len(better))] = np.inf
+    record[centres.rows.y, np.arange(len(better))] = np.inf
     for _ in range(_LINE_STEPS):
         radius = np.sqrt(low) * np.sqrt(high)
         asked = record < radius
-        reaches = reach_of_lines(setting, norms, rows, radius, asked)
+        reaches = Lines(setting, norms, centres, radius).reach(asked)
         record = np.maximum(record, np.minimum(reaches, radius))
         low, reach = record.min(axis=0), np.where(asked, reaches, np.inf).min(axis=0)
         high = np.maximum(low, np.minimum(high, np.maximum(reach, radius)))

@@ -202,6 +202,15 @@ def enclose_sums(layer: Sums, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndar
     return centre, spread, fits
 
 
+def rounding_of_sums(layer: Sums, size: np.ndarray) -> np.ndarray:
+    """The part of a spread that is rounding, for inputs of at most this ``size``."""
+    error = layer.absolute @ (layer.gamma * size)
+    error += layer.gamma * np.abs(layer.bias) + layer.underflow
+    if layer.has_subnormals:
+        error += 2 * layer.arithmetic.tiny * size.sum(axis=0)
+    return np.asarray(error)
+
+
 def cannot_overflow(layer: Sums, spread: np.ndarray) -> np.ndarray:
     """A spread that is not tight is at least gamma * sum |w||x|, so it bounds all partial sums."""
     limit = layer.gamma * (layer.arithmetic.huge / 4)

@@ -1,6 +1,6 @@
 """Intervals for every input within a radius of a row. Only the first layer has to be widened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,7 @@ class Rows:
 
     Within a radius r, a step moves the exact sums by at most ``r * reach`` from ``centre``, and
     rounding adds at most ``spread + r * growth``. ``moves`` marks the features that can move.
+    Where no value is ever missing, those three have one column for all rows.
     """
 
     y: np.ndarray
@@ -68,10 +69,13 @@ class Rows:
     spread: np.ndarray
     reach: np.ndarray
     growth: np.ndarray
+    has_gaps: bool
 
     def take(self, chosen: np.ndarray) -> "Rows":
         """Only the ``chosen`` rows."""
-        return Rows(**{name: array[..., chosen] for name, array in vars(self).items()})
+        shared = () if self.has_gaps else ("moves", "reach", "growth")
+        arrays = {k: v for k, v in vars(self).items() if k not in (*shared, "has_gaps")}
+        return replace(self, **{name: array[..., chosen] for name, array in arrays.items()})
 
 
 def choose_setting(model: Model, euclidean: bool, scaled_units: bool) -> Setting:
@@ -109,8 +113,8 @@ def enclose_rows(setting: Setting, X: np.ndarray, y: np.ndarray, reach: np.ndarr
     model, first = setting.model, setting.layers[0]
     box, sound = enclose_input(model, X, first.arithmetic)
     centre, spread, _ = enclose_sums(first, box)
-    moves = np.broadcast_to(movable_features(model)[:, None], box.middle.shape)
-    if model.encoding.optional.any():
+    moves, has_gaps = movable_features(model)[:, None], bool(model.encoding.optional.any())
+    if has_gaps:
         moves = moves & ~np.isnan(X[:, model.encoding.source]).T
         reach = setting.dual_norm(setting.powers(setting.directions) @ moves)
     # A step adds at most r * reach to sum |w||x|, which the scaling and the sum then round.
@@ -120,15 +124,14 @@ def enclose_rows(setting: Setting, X: np.ndarray, y: np.ndarray, reach: np.ndarr
     if first.has_subnormals:
         growth += 4 * first.arithmetic.tiny * np.abs(setting.stretch).sum()
     known = (y >= 0) & (y < model.n_classes)
-    reach, growth = np.broadcast_arrays(reach, growth, centre)[:2]
-    return Rows(np.where(known, y, 0), sound & known, moves, centre, spread, reach, growth)
+    own = np.where(known, y, 0)
+    return Rows(own, sound & known, moves, centre, spread, reach, growth, has_gaps)
 
 
 def beaten_by_intervals(setting: Setting, rows: Rows, radius: np.ndarray) -> np.ndarray:
     """For each class and row, whether it stays behind the row's own throughout the ball."""
     first, *later = setting.layers
-    spread = rows.reach + rows.growth
-    spread *= radius
+    spread = (rows.reach + rows.growth) * radius
     spread += rows.spread
     sound = rows.sound & (radius <= setting.cap) & cannot_overflow(first, spread)
     low, high = enclose_activation(first, rows.centre, spread)

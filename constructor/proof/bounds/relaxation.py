@@ -3,37 +3,42 @@
 Intervals forget that nodes move together, which costs little in a constructed network and most
 of the radius in a trained one. Here each activation is held between two lines, and the lead is
 carried back through them to the input, where it is linear. Rounding enters as bounded noise.
+Large arrays are in Fortran order, in which a data row can be picked out quickly.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from constructor.model.activations import Nonlinearity, activate
 from constructor.proof.bounds.activations import activation_error, steepest_slope
 from constructor.proof.bounds.intervals import (
-    Box,
     Sums,
     between,
     cannot_overflow,
     enclose_activation,
     enclose_sums,
+    rounding_of_sums,
 )
 from constructor.proof.bounds.neighbourhood import TINY, Rows, Setting
 
 _ROUNDED_UP = 1 + 2.0**-20  # More than float64 loses in a norm of 2^21 entries.
 _LARGEST_GRAM = 1024
+_PAIRS = 128  # The (class, row) pairs to carry back at once, in a wide network.
 
 
 @dataclass(frozen=True, eq=False)
 class _Relaxed:
-    """A layer's outputs lie between two lines in its sums, and these are off by ``noise``."""
+    """A layer's outputs lie between two lines, whose offsets allow for all rounding.
+
+    They run over what a step adds to the exact sums in layer 1, and over ``weight @ x`` later.
+    """
 
     lower_slope: np.ndarray
     lower_offset: np.ndarray
     upper_slope: np.ndarray
     upper_offset: np.ndarray
-    noise: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +46,12 @@ class Norms:
     """What linear bounds need of the weights.
 
     spectral: for each layer, how much it can lengthen a step. The first takes a step of norm 1.
+    squares: the squared weights of each layer after the first.
     gram: the inner products of the first layer's directions, where they save work.
     """
 
     spectral: list[float]
+    squares: list[Any]
     gram: np.ndarray | None
 
 
@@ -56,44 +63,98 @@ def measure_norms(setting: Setting) -> Norms:
     longest = 1.0 if setting.euclidean else np.sqrt(np.count_nonzero(setting.stretch))
     narrow = 2 * len(directions) < directions.shape[1] and not model.encoding.optional.any()
     gram = directions @ directions.T if setting.euclidean and narrow else None
-    return Norms([first * longest, *map(_spectral_bound, later), np.inf], gram)
+    squares = [layer.absolute**2 for layer in setting.layers[1:]]
+    return Norms([first * longest, *map(_spectral_bound, later), np.inf], squares, gram)
 
 
-def reach_of_lines(
-    setting: Setting, norms: Norms, rows: Rows, radius: np.ndarray, asked: np.ndarray
-) -> np.ndarray:
-    """For the ``asked`` (class, row) pairs, the distance at which the bound on the lead runs out.
+@dataclass(frozen=True, eq=False)
+class Centres:
+    """Some ``rows``, and the centre and spread of each later layer's ``sums`` right at them."""
 
-    The bound is made for the ball of ``radius``. So the class stays behind the row's own within
-    that distance or the radius, whichever is less. Other pairs get 0.
-    """
-    relaxed, sound, floor = _relax(setting, norms.spectral, rows, radius)
-    rival, row = np.nonzero(asked & sound)
-    pairs = np.arange(len(row))
-    weights = np.zeros((len(asked), len(row)))
-    weights[rows.y[row], pairs], weights[rival, pairs] = 1.0, -1.0
+    rows: Rows
+    sums: list[tuple[np.ndarray, np.ndarray]]
 
-    def times(left: np.ndarray, by_row: np.ndarray) -> np.ndarray:
-        return np.asarray(np.einsum("ij,ij->j", left, by_row.take(row, axis=1)))
+    @classmethod
+    def of(cls, setting: Setting, rows: Rows) -> "Centres":
+        """What the bounds for every radius start from."""
+        sums = [(rows.centre, rows.spread)]
+        for layer, following in zip(setting.layers, setting.layers[1:], strict=False):
+            ends = enclose_activation(layer, sums[-1][0], sums[-1][1].copy())
+            sums.append(enclose_sums(following, between(*ends, layer.activation))[:2])
+        centre, spread = map(np.asfortranarray, sums[0])
+        return cls(replace(rows, centre=centre, spread=spread), sums[1:])
 
-    # Throughout, the lead is at least `least` plus `weights` times the current layer's values.
-    least = -floor[row]
-    for layer, lines in zip(setting.layers[::-1], relaxed[::-1], strict=True):
-        up, down = np.maximum(weights, 0), np.minimum(weights, 0)
-        least += times(up, lines.lower_offset) + times(down, lines.upper_offset)
-        up *= lines.lower_slope.take(row, axis=1)
-        down *= lines.upper_slope.take(row, axis=1)
-        weights = up + down
-        least -= times(np.abs(weights), lines.noise)
-        if layer is not setting.layers[0]:
-            least += layer.bias[:, 0] @ weights
-            weights = layer.weight.T @ weights
-    least += times(weights, rows.centre) - setting.needed_lead
-    fall = _steepest_fall(setting, norms.gram, weights, rows.moves, row)
-    reach = np.zeros(asked.shape)
-    usable = np.isfinite(least) & np.isfinite(fall) & (least > 0)
-    reach[rival, row] = np.where(usable, np.nextafter(least / fall * (1 - 2.0**-40), 0), 0)
-    return reach
+    def take(self, chosen: np.ndarray) -> "Centres":
+        """Only the ``chosen`` rows."""
+        sums = [(centre[:, chosen], spread[:, chosen]) for centre, spread in self.sums]
+        return Centres(self.rows.take(chosen), sums)
+
+    def strongest(self, asked: np.ndarray) -> np.ndarray:
+        """Of the ``asked`` (class, row) pairs, that with each row's largest logit."""
+        logits = self.sums[-1][0] if self.sums else self.rows.centre
+        best = np.where(asked, logits, -np.inf).argmax(axis=0)
+        return np.asarray(asked & (np.arange(len(asked))[:, None] == best))
+
+
+class Lines:
+    """Linear bounds for a ball of the given ``radius`` round each of some rows."""
+
+    def __init__(
+        self, setting: Setting, norms: Norms, centres: Centres, radius: np.ndarray
+    ) -> None:
+        self.setting, self.gram, self.centres, self.radius = setting, norms.gram, centres, radius
+        self.relaxed, self.sound, self.floor, self.ends = _relax(setting, norms, centres, radius)
+
+    def beaten_by_intervals(self) -> np.ndarray:
+        """The (class, row) pairs that the intervals settle which the lines were drawn for."""
+        (low, high), y = self.ends, self.centres.rows.y
+        return np.asarray(
+            self.sound & (low[y, np.arange(len(y))] - high > self.setting.needed_lead)
+        )
+
+    def reach(self, asked: np.ndarray) -> np.ndarray:
+        """For the ``asked`` (class, row) pairs, the distance at which the bound on the lead ends.
+
+        The class stays behind the row's own within that distance or the radius, whichever is
+        less. Other pairs get 0.
+        """
+        asked, reach, each = asked & self.sound, np.zeros(asked.shape), np.arange(asked.shape[1])
+        # A rival of every row at once needs no copy of the lines, so do that while most have one.
+        while 3 * asked.any(axis=0).sum() > 2 * len(each):
+            rival = asked.argmax(axis=0)
+            found = self._carry_back(rival, slice(None))
+            reach[rival, each] = np.where(asked[rival, each], found, reach[rival, each])
+            asked[rival, each] = False
+        rivals, rows = np.nonzero(asked)
+        for first in range(0, len(rows), step := max(_PAIRS, len(each))):
+            rival, row = rivals[first : first + step], rows[first : first + step]
+            reach[rival, row] = self._carry_back(rival, row)
+        return reach
+
+    def reach_if_hopeful(self, asked: np.ndarray) -> np.ndarray:
+        """`reach`, but a row's other pairs get 0 if its strongest rival is not beaten."""
+        reach = self.reach(strongest := self.centres.strongest(asked))
+        return reach + self.reach(asked & ~strongest & (reach.max(axis=0) > self.radius))
+
+    def _carry_back(self, rival: np.ndarray, row: np.ndarray | slice) -> np.ndarray:
+        setting, rows, pairs = self.setting, self.centres.rows, np.arange(len(rival))
+        weights = np.zeros((len(pairs), setting.model.n_classes))
+        weights[pairs, rows.y[row]], weights[pairs, rival] = 1.0, -1.0
+        # Throughout, the lead is at least `least` plus `weights` times the current layer's values.
+        least = -self.floor[row] - setting.needed_lead
+        for layer, lines in zip(setting.layers[::-1], self.relaxed[::-1], strict=True):
+            up = np.maximum(weights, 0)
+            weights -= up
+            least += np.vecdot(up, lines.lower_offset.T[row])
+            least += np.vecdot(weights, lines.upper_offset.T[row])
+            up *= lines.lower_slope.T[row]
+            weights *= lines.upper_slope.T[row]
+            weights += up
+            if layer is not setting.layers[0]:
+                weights = np.ascontiguousarray(weights @ layer.weight)
+        fall = _steepest_fall(setting, self.gram, weights.T, rows.moves, row)
+        usable = np.isfinite(least) & np.isfinite(fall) & (least > 0)
+        return np.where(usable, np.nextafter(least / fall * (1 - 2.0**-40), 0), 0)
 
 
 def _steepest_fall(
@@ -101,7 +162,7 @@ def _steepest_fall(
     gram: np.ndarray | None,
     weights: np.ndarray,
     moves: np.ndarray,
-    row: np.ndarray,
+    row: np.ndarray | slice,
 ) -> np.ndarray:
     """The most that a step of norm 1 changes ``weights`` times layer 1's exact sums."""
     if gram is None:
@@ -117,53 +178,83 @@ def _steepest_fall(
 
 
 def _relax(
-    setting: Setting, spectral: list[float], rows: Rows, radius: np.ndarray
-) -> tuple[list[_Relaxed], np.ndarray, np.ndarray]:
-    """Each layer's lines, the rows for which they hold, and a bound on our own underflow."""
-    first = setting.layers[0]
+    setting: Setting, norms: Norms, centres: Centres, radius: np.ndarray
+) -> tuple[list[_Relaxed], np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """Each layer's lines, the rows that they hold for, our own underflow, and the logits' ends."""
+    first, rows = setting.layers[0], centres.rows
     # The backward pass adds up fewer terms than this, each rounded a few times.
     terms = 4 * (len(setting.stretch) + sum(len(layer.bias) for layer in setting.layers) + 8)
-    ours, unit = terms * first.arithmetic.v, first.arithmetic.u + 4 * first.arithmetic.v
-    noise = rows.spread + radius * rows.growth
-    centre, spread = rows.centre, noise + radius * rows.reach
+    ours = terms * first.arithmetic.v
+    noise, spread = (np.multiply(radius, rate, order="F") for rate in (rows.growth, rows.reach))
+    noise += rows.spread
+    spread += noise
+    centre = rows.centre
     sound = rows.sound & (radius <= setting.cap) & cannot_overflow(first, spread)
-    # `at_row` encloses the exact sums at the row itself. A layer's inputs stray from their values
-    # there by at most `length`, in the Euclidean norm, and so each exact sum by `distance`.
-    at_row, length, distance = (rows.centre, rows.spread.copy()), radius, radius
+    # A layer's inputs stray from their values at the row itself by at most `length`, in the
+    # Euclidean norm, and so each exact sum by `distance`.
+    length, distance = radius, radius
     relaxed, largest = [], 1 + radius * setting.unit
     for number, layer in enumerate(setting.layers):
-        low, high = centre - spread, centre + spread
+        low, high = centre - spread, np.add(centre, spread, out=spread)
         if number:
+            at_row = centres.sums[number - 1]
             stray = (at_row[1] + noise + distance) * _ROUNDED_UP
             low, high = np.fmax(low, at_row[0] - stray), np.fmin(high, at_row[0] + stray)
-        lines, bottom, top = _lines(layer.activation, low, high)
-        size, extent = np.maximum(top, -bottom), np.maximum(high, -low)
-        error = activation_error(layer.activation, size, unit)
-        slack = error + ours * size
-        sums_noise = noise + ours * (noise / layer.gamma + extent)
-        relaxed.append(_Relaxed(lines[0], lines[1] - slack, lines[2], lines[3] + slack, sums_noise))
-        largest = largest + (size + extent).sum(axis=0)
+        origin = layer.bias if number else centre
+        lines, bottom, top, error, sizes = _relax_layer(layer, low, high, origin, noise, ours)
+        relaxed.append(_Relaxed(*map(np.asfortranarray, lines)))
+        largest = largest + sizes
         if layer is setting.layers[-1]:
             break
-        length = steepest_slope(layer.activation) * (spectral[number] * length + _length(noise))
-        length = (length + _length(error)) * _ROUNDED_UP
-        following = setting.layers[number + 1]
-        box = between(bottom - error, top + error, layer.activation)
+        length = norms.spectral[number] * length + _length(noise)
+        length = (steepest_slope(layer.activation) * length + error) * _ROUNDED_UP
+        following, box = setting.layers[number + 1], between(bottom, top, layer.activation)
         centre, spread, fits = enclose_sums(following, box)
         sound &= fits
-        noise = enclose_sums(following, Box(box.middle, None, box.size))[1]
-        at_row = _next_sums(layer, following, *at_row)
+        noise = rounding_of_sums(following, box.size)
         # A ReLU that is off throughout the ball passes on no part of the step.
         awake = (box.size != 0).astype(np.float64)
-        distance = length * np.sqrt(following.absolute**2 @ awake + 2 * len(awake) * TINY)
-    return relaxed, sound, terms * terms * TINY * largest
+        distance = length * np.sqrt(norms.squares[number] @ awake + 2 * len(awake) * TINY)
+    return relaxed, sound, terms * terms * TINY * largest, (bottom, top)
 
 
-def _next_sums(
-    layer: Sums, following: Sums, centre: np.ndarray, spread: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    box = between(*enclose_activation(layer, centre, spread), layer.activation)
-    return enclose_sums(following, box)[:2]
+def _relax_layer(
+    layer: Sums,
+    low: np.ndarray,
+    high: np.ndarray,
+    origin: np.ndarray,
+    noise: np.ndarray,
+    ours: float,
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, Any, np.ndarray]:
+    """The fields of `_Relaxed`, for sums that are ``origin`` plus the variable, plus ``noise``.
+
+    Then the ends of the outputs, the length of the activation's error, and the sum of all sizes.
+    """
+    f, below = layer.activation, -low
+    extent = np.maximum(high, below)
+    sizes = extent.sum(axis=0)
+    extent *= ours
+    extent += noise * (1 + ours / layer.gamma)
+    least, most = origin - extent, np.add(origin, extent, out=extent)
+    if f is not None and f.name == "relu":
+        # Most of a radius's time goes here. These are the lines of `_lines`, in half the passes.
+        bottom, top = np.maximum(low, 0), np.maximum(high, 0)
+        tangent, chord, slack = (high > below).astype(np.float64), top - bottom, ours * top
+        below += high
+        chord /= np.maximum(below, TINY, out=below)
+        least *= tangent
+        least -= slack
+        most -= high
+        most *= chord
+        most += top
+        most += slack
+        return [tangent, least, chord, most], bottom, top, 0.0, 2 * sizes
+    (flat, under, steep, over), bottom, top = _lines(f, low, high)
+    size = np.maximum(top, -bottom)
+    error = activation_error(f, size, layer.arithmetic.u + 4 * layer.arithmetic.v)
+    slack = error + ours * size
+    lines = [flat, under - slack + flat * least, steep, over + slack + steep * most]
+    return lines, bottom - error, top + error, _length(error), sizes + size.sum(axis=0)
 
 
 def _lines(
@@ -174,7 +265,7 @@ def _lines(
     if activation is None:
         return [np.ones_like(low), np.zeros_like(low)] * 2, bottom, top
     # Any slope will do, as the offsets are worked out for the slope that is used.
-    chord = (top - bottom) / np.maximum(high - low, TINY)
+    chord = np.maximum(top - bottom, 0) / np.maximum(high - low, TINY)
     at_low, at_high = bottom - chord * low, top - chord * high
     under, over = np.minimum(at_low, at_high), np.maximum(at_low, at_high)
     if activation.name in ("relu", "leaky_relu"):
@@ -203,7 +294,7 @@ def _points_with_slope(activation: Nonlinearity, slope: np.ndarray) -> list[np.n
 
 
 def _length(columns: np.ndarray) -> np.ndarray:
-    return np.asarray(np.sqrt(np.square(columns).sum(axis=0) + 2 * len(columns) * TINY))
+    return np.asarray(np.sqrt(np.einsum("ij,ij->j", columns, columns) + 2 * len(columns) * TINY))
 
 
 def _spectral_bound(matrix: np.ndarray) -> float:
