@@ -43,9 +43,11 @@ $(BIN)/python:
 	@touch .venv/.installed $@
 
 # The oldest release of each package that pyproject.toml names. They have wheels for Python 3.11.
+# Without floors.txt, uv would pass over a floor that clashes with some newer, indirect package.
 $(LOWEST)/.installed: pyproject.toml
 	@echo "Installing the lowest versions into $(LOWEST). On Linux, torch takes several GB."
 	test -x $(LOWEST)/bin/uv || { $(PYTHON) -m venv $(LOWEST) && $(LOWEST)/bin/python -m pip install --quiet uv; }
+	sed -nE 's/^ +"([A-Za-z0-9_-]+)(\[.*\])?>=([0-9.]+).*/\1==\3.*/p' pyproject.toml > $(LOWEST)/floors.txt
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --upgrade \
-		--resolution lowest-direct --editable '.[test]'
+		--constraint $(LOWEST)/floors.txt --resolution lowest-direct --editable '.[test]'
 	@touch $@

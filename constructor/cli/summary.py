@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 UNITS = {"file": "the data's own units", "scaled": "scaled units"}
 _EXCUSED_SHOWN = 10
 _SUSPECTS_SHOWN = 20
-_QUICK_RADII = 1e9  # Rows times the work for one, up to which the radii take a second or two.
-_WORK_A_NODE = 100
 
 
 def describe_network(network: "Network") -> list[str]:
@@ -80,13 +78,10 @@ def describe_margin(network: "Network", dataset: "Dataset") -> list[str]:
 
 def quick_radii(network: "Network", dataset: "Dataset", jobs: int | None) -> "Radii | None":
     """The least and the median certified radius, or None where they would keep the user waiting."""
-    import numpy as np
-
+    from constructor.proof.radius_summary import are_cheap, summarise_radii
     from constructor.proof.readers.metadata import margin_units
-    from constructor.proof.verification import summarise_radii
 
-    weights = sum(np.count_nonzero(layer.weight) for layer in network.model.layers)
-    if len(dataset.y) * (weights + _WORK_A_NODE * sum(network.hidden)) > _QUICK_RADII:
+    if not are_cheap([network.model], len(dataset.y)):
         return None
     units = margin_units(network.options)
     return summarise_radii([network.model], dataset, None, "2", units, jobs)

@@ -146,7 +146,7 @@ def _guarantee(stated: "Guarantee", dataset: "Dataset") -> str:
 
 def _radii(radii: "Radii | None", rows: int, dataset: "Dataset") -> list[str]:
     if radii is None:
-        return ["Radii take long at this size. Give --radius to have them."]
+        return ["Radii take long at this size. Give --radius 0 to have them."]
     if math.isinf(radii.least):
         return ["No radius: these rows hold no number that could move."]
     kind = f"{_NORMS[radii.norm]}, in {_UNITS[radii.units]}"

@@ -9,6 +9,7 @@ from constructor.support import parallel, progress
 
 _BLOCK_VALUES = 2**15
 _TASK_VALUES = 2**21
+_KEPT_BYTES = 31 * 2**20  # Just under the largest size that glibc adapts to.
 
 
 def is_sparse(weight: np.ndarray) -> bool:
@@ -47,6 +48,8 @@ def map_blocks(
     """
     import joblib
 
+    # Once it has freed this much, glibc keeps the blocks' memory, and need not map it anew.
+    np.empty(_KEPT_BYTES, np.uint8)
     step = step or block_rows(weights)
     widths = [weights[0].shape[1], *(weight.shape[0] for weight in weights)]
     starts = range(0, rows, step)

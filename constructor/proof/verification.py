@@ -21,20 +21,12 @@ from constructor.proof.claims import Outcome
 from constructor.proof.hashes import hash_data
 from constructor.proof.integer.conflicts import resolve_equal_codes
 from constructor.proof.margin import stated_balls
-from constructor.proof.radius import (
-    certified_at,
-    certified_radii,
-    check_radius,
-    check_units,
-    norm_name,
-)
+from constructor.proof.radius import check_radius, check_units, norm_name
+from constructor.proof.radius_summary import are_cheap, summarise_radii
 from constructor.proof.readers.metadata import margin_units
 from constructor.proof.readers.onnx_reader import Classifier, read_file
 from constructor.proof.skipping import rows_to_verify
 from constructor.proof.specification import Specification, certify
-
-# Rows times hidden nodes. Past this the radii take long, so they must be asked for.
-_MOST_UNASKED_WORK = 10**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,8 +169,8 @@ def verify_dataset(
                 f"Cannot verify this module: on {dataset.where(unexplained)} it does not compute "
                 "what its trace says. Look for randomness, state or reduced precision in it."
             )
-    work = len(dataset.y) * sum(subject.model.hidden)
-    if radius is None and (work > _MOST_UNASKED_WORK or certificate.evaluated_only):
+    cheap = are_cheap(subject.classifier.models, len(dataset.y))
+    if radius is None and (not cheap or certificate.evaluated_only):
         return certificate
     radii = summarise_radii(subject.classifier.models, dataset, radius, norm, units, jobs)
     return replace(certificate, radii=radii)
@@ -209,25 +201,3 @@ def _foreign(classifier: Classifier, class_names: Sequence[Label] | None) -> Sub
     )
     schema = Schema(columns, labels or tuple(range(model.n_classes)))
     return Subject(classifier, schema, guessed_labels=labels is None)
-
-
-def summarise_radii(
-    models: Sequence[Model],
-    dataset: Dataset,
-    asked: float | None,
-    norm: str,
-    units: str,
-    jobs: int | None,
-) -> Radii:
-    """The least and the median certified radius, and the rows that lack the one ``asked`` for."""
-    X, y = dataset.X, dataset.y
-    radii = np.min([certified_radii(model, X, y, norm, units, jobs) for model in models], 0)
-    if asked is None:
-        return Radii(norm, units, *np.quantile(radii, [0, 0.5], method="lower").tolist())
-    # The search stops a little under the best radius, so ask the rows that it left short.
-    near = np.flatnonzero((radii < asked) | (radii == 0))
-    held = np.all([certified_at(m, X[near], y[near], asked, norm, units, jobs) for m in models], 0)
-    radii[near[held]] = asked
-    short = tuple(dataset.rows[near[~held]].tolist())
-    least, median = np.quantile(radii, [0, 0.5], method="lower").tolist()
-    return Radii(norm, units, least, median, float(asked), 1 - len(short) / len(radii), short)
