@@ -1,0 +1,220 @@
+"""`patch`: make a finished network pass given cases, and prove that it does."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from constructor.api.network import Network, from_bytes
+from constructor.construction.patch.host import Host
+from constructor.construction.patch.in_chain import InChain
+from constructor.construction.patch.in_graph import InGraph
+from constructor.construction.patch.method import repair
+from constructor.construction.patch.options import PatchOptions
+from constructor.construction.patch.record import claim_of, notes_of, record_of
+from constructor.data.dataset import Dataset
+from constructor.data.labels import label_array
+from constructor.data.load import arrays_for_model
+from constructor.errors import InputError, for_caller
+from constructor.export.onnx_writer import attach_metadata
+from constructor.model.schema import Label
+from constructor.proof.certificate import Certificate
+from constructor.proof.graphs.files import is_own, load_graph, with_records
+from constructor.proof.graphs.head import HeadClaim
+from constructor.support.files import write_atomically
+
+# The options that say which rows are cases, and so do not apply to the preserved rows.
+OF_THE_CASES = ("labels", "classes", "conflicts")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PatchedGraph:
+    """An ONNX graph made elsewhere, with a patch.
+
+    certificate: what was proved. options: under "patches", the figures of each patch.
+    """
+
+    certificate: Certificate | HeadClaim
+    options: dict[str, Any]
+    notes: tuple[str, ...]
+    classes: tuple[Label, ...]
+    _shape: tuple[int, ...]
+    _content: bytes
+
+    def __repr__(self) -> str:
+        return f"<PatchedGraph; {self.certificate}>"
+
+    def logits(self, X: Any) -> np.ndarray:
+        """The logits of the rows, from onnxruntime. One logit z counts as (0, z)."""
+        host = open_host(self)
+        rows = arrays_for_model(X, None, host.schema, host.encoding, host.dtype)
+        return host.run(rows.X)[1]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each row."""
+        return label_array(self.classes)[self.logits(X).argmax(axis=1)]
+
+    def to_onnx(self) -> bytes:
+        """The file's bytes."""
+        return self._content
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the ONNX file, whole or not at all."""
+        write_atomically(path, self._content)
+
+
+def patch(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    preserve: Any = None,
+    tight: bool = False,
+    scope: str = "auto",
+    tolerance: float | None = None,
+    class_names: Sequence[Label] | None = None,
+    input_shape: Sequence[int] | None = None,
+    max_nodes: int | None = None,
+    jobs: int | None = None,
+    seed: int = 0,
+    **reading: Any,
+) -> Any:
+    """Add nodes to ``model`` so that each case in ``X`` gets its label in ``y``, and prove it.
+
+    model: a `Network`, the path of an ONNX file, or a ``torch.nn.Module``. It is left as it is.
+    X: the cases, flat or in the shape of the model's input.
+    preserve: rows that keep the model's answer; or a tuple ``(rows, labels)``, of which those
+        keep it that the model gets right.
+    tight: change nothing but the cases themselves, whatever held-out rows show to be safe.
+    scope: "whole" to prove from input to label, "head" to patch and prove only the last layer,
+        or "auto" for the first where it can be done.
+    tolerance: for the head alone, how far each feature may be from the computed one.
+    class_names: the labels in logit order, for a model that has none. Default: 0, 1, 2, ...
+    input_shape: the shape of one row, where neither the model nor ``X`` shows it.
+    max_nodes: refuse a patch with more nodes.
+    jobs, seed, reading: as for `build`.
+
+    Returns a module for a module, a `Network` for one that `build` made, and else a
+    `PatchedGraph`. Each has ``certificate``, ``notes``, and figures in ``options["patches"]``.
+    Raises `InputError` for bad rows, and `NotProvedError` if no patch is proved.
+
+    >>> import constructor
+    >>> X, y = [[0], [1], [2], [3]], ["low", "low", "high", "high"]
+    >>> patched = patch(constructor.build(X, y), [[2.5]], ["low"], preserve=X)
+    >>> patched.certificate.proved, patched.predict([[2], [2.5], [3]]).tolist()
+    (True, ['high', 'low', 'high'])
+    """
+    options = PatchOptions(scope, tolerance, tight, max_nodes, jobs, seed)
+    if y is None:
+        raise InputError("The labels are missing: y is None.")
+    host = open_host(model, class_names, input_shape, jobs, X)
+
+    def read(rows: Any, labels: Any, source: str, given: dict[str, Any]) -> Dataset:
+        dataset = arrays_for_model(rows, labels, host.schema, host.encoding, host.dtype, **given)
+        dataset = replace(dataset, source=source)
+        return dataset if labels is None else with_known_labels(host, dataset)
+
+    preserved = []
+    if preserve is not None:
+        labelled = isinstance(preserve, tuple) and len(preserve) == 2
+        rows, labels = preserve if labelled else (preserve, None)
+        if isinstance(y, str) and labels is None and y in getattr(rows, "columns", ()):
+            labels = y
+        preserved.append(read(rows, labels, "preserve", for_preserved(reading)))
+    return patch_host(host, read(X, y, "the cases", reading), preserved, options)
+
+
+def for_preserved(reading: dict[str, Any]) -> dict[str, Any]:
+    """The options for reading the preserved rows, from those for the cases."""
+    return {k: v for k, v in reading.items() if k not in OF_THE_CASES} | {"conflicts": "keep"}
+
+
+def open_host(
+    model: Any,
+    class_names: Sequence[Label] | None = None,
+    input_shape: Sequence[int] | None = None,
+    jobs: int | None = None,
+    X: Any = None,
+) -> Host:
+    """``model``, ready for a patch. The rows ``X`` may show the shape of its input."""
+    if input_shape is not None and not all(type(n) is int and n > 0 for n in input_shape):
+        raise InputError(f"--input-shape takes whole numbers over 0, not {input_shape!r}.")
+    torch = sys.modules.get("torch")  # Whoever holds a module has imported torch.
+    if torch is not None and isinstance(model, torch.nn.Module):
+        from constructor.construction.patch.in_module import InModule
+        from constructor.proof.graphs.modules import shape_of_rows
+
+        return InModule(model, tuple(input_shape or shape_of_rows(X)), class_names, jobs)
+    if isinstance(model, PatchedGraph):
+        proto = ModelProto.FromString(model.to_onnx())
+        return InGraph(proto, class_names or model.classes, input_shape or model._shape, jobs)
+    if isinstance(model, str | os.PathLike):
+        if not is_own(proto := load_graph(model)):
+            return InGraph(proto, class_names, input_shape, jobs)
+        content = Path(model).read_bytes()
+    elif isinstance(model, Network):
+        content = model.to_onnx()
+    else:
+        raise InputError(
+            f"Cannot patch a {type(model).__name__}. Give a Network, the path of an ONNX file or "
+            "a torch.nn.Module."
+        )
+    if class_names is not None:
+        raise InputError("The model names its own classes. Leave out --class-names.")
+    return InChain(content, jobs)
+
+
+def patch_host(
+    host: Host, cases: Dataset, preserved: Sequence[Dataset], options: PatchOptions
+) -> Any:
+    """`patch`, for rows that are read and checked already."""
+    done = repair(host, cases, preserved, options)
+    certificate, record = claim_of(host, done), record_of(host, done)
+    notes = tuple(map(for_caller, notes_of(host, done, record)))
+    record |= {"dropped_cases": list(cases.dropped_rows), "case_hashes": " ".join(done.hashes)}
+    return finish(host, done.attached.network, certificate, record, notes)
+
+
+def finish(
+    host: Host,
+    network: Any,
+    certificate: Certificate | HeadClaim,
+    record: dict[str, Any],
+    notes: tuple[str, ...],
+) -> Any:
+    """The patched ``network``, in the form in which its ``host`` was given."""
+    records = [*host.earlier, record]
+    if isinstance(host, InChain):
+        assert isinstance(certificate, Certificate)
+        options = {**host.metadata.options, "patches": records}
+        metadata = replace(host.metadata, certificate=certificate, options=options)
+        return from_bytes(attach_metadata(network, metadata), notes)
+    if isinstance(host, InGraph):
+        if host.tolerance is not None:
+            record |= {"features": host.head_start(), "input_shape": list(host.shape)}
+        record["certificate"] = certificate.to_json()
+        content, classes = with_records(network, records), host.schema.classes
+        return PatchedGraph(certificate, {"patches": records}, notes, classes, host.shape, content)
+    network.certificate, network.options, network.notes = certificate, {"patches": records}, notes
+    return network
+
+
+def with_known_labels(host: Host, dataset: Dataset) -> Dataset:
+    """``dataset``, if the network has a class for each of its labels."""
+    if len(unknown := np.flatnonzero(dataset.y < 0)):
+        advice = "A patch adds no class."
+        if host.guessed_labels:
+            advice = (
+                f"It has no labels, so its classes are 0 to {len(host.schema.classes) - 1}. Name "
+                "them in logit order with --class-names."
+            )
+        raise InputError(
+            f"The network has no class for the label on {dataset.where(unknown)} of "
+            f"{dataset.source}. {advice}"
+        )
+    return dataset

@@ -1,0 +1,1 @@
+"""Patches: constructed nodes beside a frozen network, which make given cases pass."""

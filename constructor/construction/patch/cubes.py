@@ -1,0 +1,102 @@
+"""Cubes round single rows, which never reach a row of another class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from constructor.model.patch import Cubes
+
+# A row that is unrelated to a cube's own must be near it in every one of so many directions.
+_DIRECTIONS = 8
+_NEIGHBOURS = 16  # No cube reaches past so many rows, even of its own class.
+_SHARP = 64.0  # The weight of a column that alone tells two rows apart.
+_TIGHT = 4.0  # The least radius, in units of the rounding: its flat half must hold the row.
+_SAMPLE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Rows in a few directions, scaled so that no column counts for more than its range."""
+
+    directions: np.ndarray
+    values: np.ndarray
+    units: np.ndarray
+
+    def rounding(self, points: np.ndarray, tolerance: float) -> np.ndarray:
+        """For each of ``points``, about the most that the proof allows a projection to move."""
+        size, u = np.abs(self.directions).astype(float), np.finfo(points.dtype).eps / 2
+        # The centre's size counts beside the row's, and in float64 the proof's own rounding too.
+        share = 2 * (np.count_nonzero(size, axis=0) + 16) * (u + 4 * 2.0**-53)
+        errors = share * (np.abs(points) @ size) + tolerance * size.sum(axis=0)
+        return np.asarray(errors.max(axis=1) + 16 * u)
+
+
+def project(points: np.ndarray, cases: int, rng: np.random.Generator) -> Projection:
+    """The columns themselves if they are few, and else random directions, which keep distances."""
+    sample = np.vstack([points[:cases], points[:: 1 + len(points) // _SAMPLE]])
+    low, high = sample.min(axis=0).astype(float), sample.max(axis=0).astype(float)
+    # A narrow column far from 0 would bring more rounding than it tells.
+    units = np.maximum(high - low, np.maximum(high, -low) / 64)
+    units[units == 0] = np.median(units[units > 0]) if units.any() else 1.0
+    width = points.shape[1]
+    axes = np.eye(width)
+    if width > _DIRECTIONS:
+        axes = np.linalg.qr(rng.standard_normal((width, _DIRECTIONS)))[0]
+    directions = (axes / units[:, None]).astype(points.dtype)
+    return Projection(directions, points @ directions, units)
+
+
+def sharpened(
+    projection: Projection, points: np.ndarray, y: np.ndarray, rows: np.ndarray, tolerance: float
+) -> Projection:
+    """``projection``, with the columns that it needs to tell ``rows`` from their nearest rivals."""
+    if points.shape[1] <= _DIRECTIONS:
+        return projection
+    distances, rivals = nearest_rivals(projection.values, y, rows, np.arange(len(y)))
+    close = (distances < 2 * _TIGHT * projection.rounding(points[rows], tolerance)) & (rivals >= 0)
+    if not close.any():
+        return projection
+    gaps = np.abs(points[rows[close]] - points[rivals[close]]) / projection.units
+    columns = np.unique(gaps.argmax(axis=1))
+    more = np.zeros((points.shape[1], len(columns)), points.dtype)
+    more[columns, np.arange(len(columns))] = _SHARP / projection.units[columns]
+    directions = np.hstack([projection.directions, more])
+    return Projection(directions, np.hstack([projection.values, points @ more]), projection.units)
+
+
+def nearest_rivals(
+    values: np.ndarray, y: np.ndarray, rows: np.ndarray, among: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of ``rows``, how near the rows ``among`` of other classes are at least, and which.
+
+    The rival is -1 where none is among the nearest rows.
+    """
+    tree = KDTree(values[among], balanced_tree=False, compact_nodes=False)
+    distances, found = tree.query(
+        values[rows], range(1, min(_NEIGHBOURS, len(among)) + 1), p=np.inf
+    )
+    rival = y[among[found]] != y[rows, None]
+    each, place = np.arange(len(rows)), np.where(rival.any(axis=1), rival.argmax(axis=1), -1)
+    return distances[each, place], np.where(place >= 0, among[found[each, place]], -1)
+
+
+def spacing(values: np.ndarray) -> float:
+    """The median distance from a row to the nearest that differs from it."""
+    distinct = np.unique(values, axis=0)
+    tree = KDTree(distinct, balanced_tree=False, compact_nodes=False)
+    distances = tree.query(distinct[:: 1 + len(distinct) // 256], [2], p=np.inf)[0]
+    return float(np.median(distances)) if len(distinct) > 1 else 0.0
+
+
+def least_radii(projection: Projection, points: np.ndarray, tolerance: float) -> np.ndarray:
+    """The radii of the smallest cubes round ``points`` that can be proved."""
+    return _TIGHT * projection.rounding(points, tolerance)
+
+
+def make_cubes(
+    projection: Projection, rows: np.ndarray, radii: np.ndarray, votes: np.ndarray
+) -> Cubes:
+    """A cube round each of ``rows``."""
+    dtype, centres = projection.directions.dtype, np.ascontiguousarray(projection.values[rows].T)
+    return Cubes(projection.directions, centres, (2 / radii).astype(dtype), votes.astype(dtype))

@@ -1,0 +1,79 @@
+"""What the construction of a patch needs of the network that it is added to."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from constructor.errors import InputError
+from constructor.model.encoding import Encoding
+from constructor.model.patch import Patch
+from constructor.model.schema import Schema
+from constructor.proof.bounds.intervals import Arithmetic
+from constructor.proof.graphs.prove import enclose_rows
+
+MOST_TAPS, WIDEST_TAP = 3, 4096
+"""A readout reads the inputs of so many of the last dense layers, if they are no wider."""
+
+
+@dataclass(frozen=True, eq=False)
+class Attached:
+    """A patched network as the user gets it, and the ``model`` that the proof reads from that."""
+
+    network: Any
+    model: Any
+    nodes: int
+    parameters: int
+
+
+class Host(ABC):
+    """A network to patch.
+
+    tolerance: None while the whole network is proved. Else only its head is, for all features
+        within this of the computed ones.
+    earlier: the records of the patches that it has already.
+    """
+
+    schema: Schema
+    encoding: Encoding
+    dtype: np.dtype
+    jobs: int | None
+    earlier: tuple[dict[str, Any], ...] = ()
+    guessed_labels = False
+    tolerance: float | None = None
+    takes_gates = has_head = True
+    most_nodes = 100_000
+    least_radius = 0.0
+
+    @abstractmethod
+    def run(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first tap and the logits of the rows. One logit z counts as (0, z)."""
+
+    @abstractmethod
+    def attach(self, patch: Patch) -> Attached:
+        """The network with ``patch``. Raises `InputError` if the proof cannot read it."""
+
+    def taps(self, X: np.ndarray) -> list[np.ndarray]:
+        """All taps of the rows."""
+        return [self.run(X)[0]]
+
+    def keep_to_head(self) -> None:
+        """From now on, read only the features that enter the head, and prove only the head."""
+        raise InputError("A network that constructor built is proved whole. Leave out --scope.")
+
+    def classes(self, attached: Attached, X: np.ndarray) -> np.ndarray | None:
+        """The classes that the patched network gives when run, where its proof needs that check."""
+        return None
+
+    def enclose(self, attached: Attached, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the logits, of shape (N, classes), for rows as the proof takes them."""
+        with np.errstate(all="ignore"):
+            ends = enclose_rows(attached.model, rows, Arithmetic(self.dtype), self.jobs)
+        return ends.low, ends.high
+
+
+def two_columns(logits: np.ndarray) -> np.ndarray:
+    """Logits of the shape (N, classes), with one logit z as (0, z)."""
+    logits = logits.reshape(len(logits), -1)
+    return logits if logits.shape[1] > 1 else np.pad(logits, ((0, 0), (1, 0)))

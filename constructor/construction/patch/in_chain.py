@@ -1,0 +1,119 @@
+"""One of our own networks, as the host of a patch. It stays a chain of dense layers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from constructor.construction.patch.host import Attached, Host
+from constructor.errors import InputError
+from constructor.export.onnx_writer import write_graph
+from constructor.model import inference
+from constructor.model.activations import Nonlinearity, activate
+from constructor.model.layers import Dense, Model
+from constructor.model.patch import Cubes, Patch
+from constructor.options import MAX_NODES
+from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
+from constructor.proof.graphs.files import checked_records
+from constructor.proof.readers.onnx_reader import read_onnx, read_own
+
+_STEEP = 24.0  # This far to the left, a smooth activation is within 1e-10 of its asymptote.
+_BLOCK = 512
+
+
+class InChain(Host):
+    """The cubes' faces join layer 1, and the cubes layer 2. The old weights stay among the new."""
+
+    takes_gates = has_head = False
+    most_nodes = MAX_NODES["compact"]
+
+    def __init__(self, content: bytes, jobs: int | None) -> None:
+        self.model, self.metadata = read_own(content)
+        if type(self.model) is not Model:
+            raise InputError(
+                "Cannot patch an int8 network. Add the cases to its rows, and build it again."
+            )
+        self.schema, self.encoding = self.metadata.schema, self.model.encoding
+        self.dtype, self.jobs = self.model.dtype, jobs
+        self.earlier = checked_records(self.metadata.options.get("patches", []))
+        if any(f is not None and f.name == "leaky_relu" for f in _activations(self.model)):
+            self.least_radius = 2.0**-8  # Steeper faces would magnify the rounding of the leak.
+
+    def run(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        features, scaling = self.encoding.apply(X), self.model.scaling
+        points = features if scaling is None else scaling.apply(features)
+        return points, inference.logits(self.model, X, self.jobs)
+
+    def attach(self, patch: Patch) -> Attached:
+        model = self.model if patch.cubes is None else _with_cubes(self.model, patch.cubes)
+        graph = write_graph(model)
+        nodes = sum(model.hidden) - sum(self.model.hidden)
+        return Attached(graph, read_onnx(graph).model, nodes, _size(model) - _size(self.model))
+
+    def enclose(self, attached: Attached, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        model, arithmetic = attached.model, Arithmetic(self.dtype, tight=True)
+        layers, found = [prepare(layer, arithmetic) for layer in model.layers], []
+        with np.errstate(all="ignore"):
+            for start in range(0, len(rows), _BLOCK):
+                low, high, sound = enclose_logits(model, layers, rows[start : start + _BLOCK])
+                found.append(np.where(sound, np.stack([low, high]), np.nan))
+        low, high = np.concatenate(found, axis=2)
+        return low.T, high.T
+
+
+def _with_cubes(model: Model, cubes: Cubes) -> Model:
+    first, second, *rest = model.layers
+    if not rest or any(f != Nonlinearity("relu") for f in _activations(model)[2:]):
+        raise InputError("Cannot patch this network: its layers are not those of a build.")
+    directions, centres, slopes, votes = (np.asarray(a, float) for a in vars(cubes).values())
+    # A face is at most -1 on the flat top of its cube, and at least 1 outside the cube.
+    signed = np.concatenate([directions, -directions], axis=1).T
+    weight = (2 * slopes[:, None, None] * signed).reshape(-1, len(directions))
+    bias = (-2 * slopes * np.concatenate([centres, -centres])).T.ravel() - 3
+    first, mix, base = _joined(first, weight, bias, 0)
+    sums = -2 * np.kron(np.eye(len(slopes)), np.ones(len(signed)))
+    old = second.weight.shape[1]
+    second, mix, base = _joined(second, _times(sums, mix), 1 + base * sums.sum(axis=1), old)
+    layers, old = [first, second], rest[0].weight.shape[1]
+    for layer in rest[:-1]:
+        same = np.eye(len(slopes))
+        layer, mix, base = _joined(layer, _times(same, mix), np.full(len(same), base), old)
+        layers, old = [*layers, layer], len(layer.bias) - len(same)
+    weight = np.hstack([rest[-1].weight, _times(votes.T, mix)]).astype(model.dtype)
+    bias = (rest[-1].bias + base * votes.sum(axis=0)).astype(model.dtype)
+    return replace(model, layers=(*layers, Dense(weight, bias)))
+
+
+def _joined(
+    layer: Dense, weight: np.ndarray, bias: np.ndarray, skipped: int
+) -> tuple[Dense, tuple[float, ...], float]:
+    """``layer`` with nodes for new sums t, which read its inputs from the place ``skipped`` on.
+
+    Weighted by the mix that is returned, and with its base added, a sum's nodes give about 0
+    where t <= -1, about 1 at t = 1, and no less beyond.
+    """
+    f = layer.activation
+    assert f is not None
+    factors: tuple[float, ...] = (1.0,)
+    mix, base = factors, 0.0
+    if f.name == "leaky_relu":
+        alpha = f.alpha or 0.0
+        factors, mix = (1.0, -1.0), (1 / (1 - alpha**2), alpha / (1 - alpha**2))
+    elif f.name != "relu":
+        low, high = activate(f, np.array([-_STEEP, _STEEP]))
+        factors, mix, base = (_STEEP,), (1 / (high - low),), -low / (high - low)
+    old = np.pad(layer.weight, ((0, 0), (0, skipped + weight.shape[1] - layer.weight.shape[1])))
+    new = np.pad(np.vstack([factor * weight for factor in factors]), ((0, 0), (skipped, 0)))
+    biases = np.concatenate([layer.bias, *(factor * bias for factor in factors)])
+    return Dense(np.vstack([old, new]).astype(old.dtype), biases.astype(old.dtype), f), mix, base
+
+
+def _times(weight: np.ndarray, mix: tuple[float, ...]) -> np.ndarray:
+    return np.hstack([share * weight for share in mix])
+
+
+def _activations(model: Model) -> list[Nonlinearity | None]:
+    return [layer.activation for layer in model.layers[:-1]]
+
+
+def _size(model: Model) -> int:
+    return sum(layer.weight.size + layer.bias.size for layer in model.layers)

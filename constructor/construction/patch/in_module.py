@@ -1,0 +1,140 @@
+"""A torch module, as the host of a patch."""
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from constructor.construction.patch.host import MOST_TAPS, WIDEST_TAP, Attached, Host, two_columns
+from constructor.errors import InputError
+from constructor.model.encoding import Encoding
+from constructor.model.patch import Patch
+from constructor.model.schema import Label
+from constructor.model.torch_patch import INPUT, LOGITS, PATCHED, Branch, Head, Patched, watching
+from constructor.proof.graphs import modules
+from constructor.proof.verification import foreign_schema
+from constructor.support import progress
+
+# What may lie between the last Linear layer and the output.
+_ENDINGS: dict[str, Any] = {
+    "logits": lambda z: z,
+    "softmax": lambda z: z.softmax(1),
+    "log_softmax": lambda z: z.log_softmax(1),
+    "sigmoid": torch.sigmoid,
+    "argmax": lambda z: z.argmax(1),
+}
+
+
+class InModule(Host):
+    """The patch is a branch beside a copy of the module."""
+
+    def __init__(
+        self,
+        module: nn.Module,
+        shape: tuple[int, ...],
+        class_names: Sequence[Label] | None,
+        jobs: int | None,
+    ) -> None:
+        if isinstance(module, torch.jit.ScriptModule):
+            raise InputError("Cannot patch TorchScript. Give the module that it was made from.")
+        module = copy.deepcopy(module).eval()
+        self.jobs, self.dtype = jobs, modules.number_type(module)
+        self.shape = modules.input_shape(module, shape)
+        self.encoding = Encoding.plain(math.prod(self.shape))
+        original = module.original if isinstance(module, Patched) else module
+        probe = np.random.default_rng(0).random((5, *self.shape)).astype(self.dtype)
+        self.probe = next(modules.blocks(original, probe.reshape(5, -1), self.shape))
+        widths, head, self.ending = _survey(original, self.probe)
+        if not isinstance(module, Patched):
+            module = Patched(original, head, [])
+        self.module, self.earlier = module, tuple(module.options.get("patches", ()))
+        useful = [
+            n for n, width in widths.items() if len(self.encoding.codes) != width <= WIDEST_TAP
+        ]
+        self.names = [INPUT, *useful[-MOST_TAPS:]]
+        with torch.no_grad():
+            self.width = module.tapped(self.probe, ())[1][PATCHED][0].numel()
+        self.schema, self.guessed_labels = foreign_schema(
+            self.encoding, max(2, self.width), None, class_names
+        )
+
+    def run(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits, *features = self._values(X, [PATCHED, *self.names[: self.tolerance is not None]])
+        return features[0] if features else X, two_columns(logits)
+
+    def taps(self, X: np.ndarray) -> list[np.ndarray]:
+        return self._values(X, self.names)
+
+    def keep_to_head(self) -> None:
+        self.tolerance, self.names = 0.0, [LOGITS if self.module.head is None else self.module.head]
+        if any(branch.taps != tuple(self.names) for branch in self.module.branches):
+            raise InputError("The module's earlier patch reads more than the features of its head.")
+        self.features = self._values(self.probe.flatten(1).cpu().numpy(), self.names)[0].shape[1:]
+
+    def attach(self, patch: Patch) -> Attached:
+        new = (
+            [Branch(patch, self.names, self.width == 1).to(self.probe.device)]
+            if patch.nodes
+            else []
+        )
+        module = Patched(self.module.original, self.module.head, [*self.module.branches, *new])
+        if self.tolerance is None:
+            model = modules.read_module(module, self.shape, self.dtype)
+        else:
+            model = replace(
+                modules.read_module(Head(module), self.features, self.dtype),
+                tolerance=self.tolerance,
+                squashed=self.ending not in ("logits", "argmax"),
+                saturating=self.ending == "sigmoid" and self.width > 1,
+            )
+        return Attached(module, model, patch.nodes, patch.parameters)
+
+    def classes(self, attached: Attached, X: np.ndarray) -> np.ndarray | None:
+        return modules.module_classes(attached.network, attached.model, X, self.shape)
+
+    def _values(self, X: np.ndarray, names: list[str]) -> list[np.ndarray]:
+        found: list[list[np.ndarray]] = []
+        with torch.no_grad():
+            for rows in modules.blocks(self.module, X, self.shape):
+                progress.report("Running the network", len(found) * len(rows), len(X))
+                seen = self.module.tapped(rows, [name for name in names if name != PATCHED])[1]
+                found.append([seen[name].reshape(len(rows), -1).cpu().numpy() for name in names])
+        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+
+
+def _survey(module: nn.Module, probe: torch.Tensor) -> tuple[dict[str, int], str | None, str]:
+    """The width of each Linear layer's input, the layer that gives the logits, and the ending."""
+    calls: list[tuple[str, torch.Size, torch.Tensor]] = []
+    layers = [name for name, part in module.named_modules() if isinstance(part, nn.Linear)]
+
+    def watch(name: str, given: torch.Tensor, result: torch.Tensor) -> None:
+        calls.append((name, given.shape, result.clone()))
+
+    with torch.no_grad(), watching(module, layers, watch):
+        output = module(probe)
+    scores, counts = modules.scores_of(output), Counter(name for name, _, _ in calls)
+    plain = [c for c in calls if counts[c[0]] == 1 and c[1][:-1] == (len(probe),)]
+    widths = {name: shape[1] for name, shape, _ in plain}
+    for name, _, logits in plain[-1:]:
+        for ending, apply in _ENDINGS.items():
+            expected = apply(logits).flatten()
+            alike = expected.shape == scores.flatten().shape and expected.dtype == scores.dtype
+            if alike and torch.allclose(expected, scores.flatten(), rtol=1e-5, atol=1e-7):
+                return widths, name, ending
+    if scores is not output or not scores.is_floating_point() or _are_probabilities(scores):
+        raise InputError(
+            "Cannot patch this module: its output is not one tensor of logits, nor does it come "
+            "from a last Linear layer."
+        )
+    return widths, None, "logits"
+
+
+def _are_probabilities(scores: torch.Tensor) -> bool:
+    rows = scores.reshape(len(scores), -1)
+    return any(bool(((x.sum(1) - 1).abs() < 1e-4).all()) for x in (rows, rows.exp()))

@@ -1,0 +1,95 @@
+"""What a patch says of itself: in JSON's types for the file, and in sentences."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from constructor.construction.patch.host import Host
+from constructor.construction.patch.method import Repair
+from constructor.proof.certificate import Certificate
+from constructor.proof.graphs.head import HeadClaim
+from constructor.support.wording import counted
+
+
+def claim_of(host: Host, repair: Repair) -> Certificate | HeadClaim:
+    """What is proved, with a sentence on which rows it is about."""
+    demands, certificate = repair.demands, repair.certificate
+    rows = (
+        f"The rows are those of the last patch: {counted(demands.cases, 'case')}, then "
+        f"{counted(len(demands.y) - demands.cases, 'preserved row')}. "
+        "No earlier proof carries over."
+    )
+    certificate = replace(certificate, assumptions=(rows, *certificate.assumptions))
+    return certificate if host.tolerance is None else HeadClaim(certificate, host.tolerance)
+
+
+def record_of(host: Host, repair: Repair) -> dict[str, Any]:
+    """The figures of the patch."""
+    demands, reach, (_, *preserved) = repair.demands, repair.reach, repair.demands.sources
+    cases = slice(demands.cases)
+    return {
+        "scope": "whole" if host.tolerance is None else "head",
+        "cases": demands.cases,
+        "cases_wrong_before": int((demands.logits[cases].argmax(1) != demands.y[cases]).sum()),
+        "preserved": len(demands.y) - demands.cases,
+        "unpreserved_rows": [np.delete(dataset.rows, kept).tolist() for dataset, kept in preserved],
+        "given_room": int((repair.rows >= demands.cases).sum()),
+        "earlier_cases_unproved": repair.lacking,
+        "gate": reach.gate is not None,
+        "cubes": len(repair.rows),
+        "reach": reach.share,
+        "added_nodes": repair.attached.nodes,
+        "added_parameters": repair.attached.parameters,
+        "held_out": reach.held_out,
+        "held_out_changed": reach.changed / reach.held_out if reach.held_out else None,
+    }
+
+
+def notes_of(host: Host, repair: Repair, record: dict[str, Any]) -> tuple[str, ...]:
+    """The figures, and what a user must know of them."""
+    reach, wrong = repair.reach, record["cases_wrong_before"]
+    parts = ["a gate"] * record["gate"] + [counted(record["cubes"], "cube")] * bool(record["cubes"])
+    notes = [
+        f"The network got {wrong:,} of {counted(record['cases'], 'case')} wrong.",
+        f"The patch adds {counted(record['added_nodes'], 'node')} and "
+        f"{counted(record['added_parameters'], 'parameter')}: {' and '.join(parts)}."
+        if parts
+        else "Nothing had to be added.",
+    ]
+    if unpreserved := sum(map(len, record["unpreserved_rows"])):
+        notes.append(
+            f"Not preserved, as the network gets them wrong: {counted(unpreserved, 'row')}."
+        )
+    if record["given_room"]:
+        rows = counted(record["given_room"], "preserved row")
+        notes.append(f"Given room, as the network decides them within rounding: {rows}.")
+    if record["gate"]:
+        notes.append(
+            "The cases lie apart from the preserved rows. Beyond a plane between them, a readout "
+            "of the cases changes the answers of other rows too; --tight forbids that."
+        )
+    if repair.why_tight and parts:
+        notes.append(f"The patch stays tight round the cases, since {repair.why_tight}.")
+    elif reach.share:
+        notes.append(f"A case's cube reaches up to 1/{1 / reach.share:g} of the way to a rival.")
+    elif (repair.rows < record["cases"]).any():
+        notes.append("The cubes stay tight round the cases: wider ones changed held-out answers.")
+    if reach.held_out:
+        notes.append(
+            f"Held-out answers changed: {reach.changed:,} of {reach.held_out:,} "
+            f"({record['held_out_changed']:.2%}), in a trial that had not seen those rows."
+        )
+    if repair.lacking:
+        notes.append(
+            f"No longer proved: {counted(repair.lacking, 'case')} that earlier patches mended. "
+            "Add them to --preserve to prove them again."
+        )
+    if not host.has_head:
+        notes.append(
+            "The rows of the build, and any margin, are no longer proved as such: only "
+            "the cases and the preserved rows are."
+        )
+    if repair.why_head:
+        notes.append(f"Only the head is patched and proved. {repair.why_head}")
+    return tuple(notes)

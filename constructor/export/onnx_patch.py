@@ -1,0 +1,123 @@
+"""A patch added to an ONNX graph. The graph's own nodes, weights and names stay as they are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, helper, numpy_helper
+
+from constructor.model.patch import Cubes, Gate, Patch
+
+PREFIX = "constructor_patch"
+
+
+class _Writer:
+    """Collects nodes and constants under names that the graph does not have yet."""
+
+    def __init__(self, proto: ModelProto, dtype: np.dtype) -> None:
+        self.graph, self.dtype, self.nodes = proto.graph, dtype, list[Any]()
+        self.opset = max(o.version for o in proto.opset_import if o.domain in ("", "ai.onnx"))
+        self.listed = proto.ir_version < 4  # There, weights must be inputs too.
+        names = [name for node in proto.graph.node for name in node.output]
+        self.stem = f"{PREFIX}{len({n.split('/')[0] for n in names if n.startswith(PREFIX)}) + 1}"
+
+    def node(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        name = f"{self.stem}/{operator}{len(self.nodes)}"
+        names = [self._named(value, f"{name}_{place}") for place, value in enumerate(inputs)]
+        self.nodes.append(helper.make_node(operator, names, [name], name, **attributes))
+        return name
+
+    def unit(self, value: str) -> str:
+        """``value`` clipped to the range from 0 to 1."""
+        if self.dtype != np.float32 or self.opset < 11:  # These have no Clip with inputs.
+            one = np.ones((), self.dtype)
+            rest = self.node("Relu", self.node("Sub", one, self.node("Relu", value)))
+            return self.node("Relu", self.node("Sub", one, rest))
+        return self.node("Clip", value, np.zeros((), self.dtype), np.ones((), self.dtype))
+
+    def _named(self, value: str | np.ndarray, name: str) -> str:
+        if isinstance(value, str):
+            return value
+        tensor = self.graph.initializer.add()
+        tensor.CopyFrom(numpy_helper.from_array(value, name))
+        if self.listed:
+            self.graph.input.append(
+                helper.make_tensor_value_info(name, tensor.data_type, value.shape)
+            )
+        return name
+
+
+def with_patch(
+    original: ModelProto,
+    patch: Patch,
+    taps: Sequence[str],
+    logits: str,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+) -> ModelProto:
+    """A copy of ``original`` in which ``patch`` is added to ``logits``, whose rows have ``shape``.
+
+    The value that had the name ``logits`` is then called `before_patch`.
+    """
+    proto = ModelProto()
+    proto.CopyFrom(original)
+    out, graph = _Writer(proto, dtype), proto.graph
+    before, number = before_patch(original), helper.np_dtype_to_tensor_dtype(dtype)
+    if patch.nodes:
+        other_type = {v.name for v in graph.input if v.type.tensor_type.elem_type != number}
+        flat = []
+        for tap in taps if patch.gate is not None else taps[:1]:
+            value = out.node("Flatten", before if tap == logits else tap, axis=1)
+            flat.append(out.node("Cast", value, to=number) if tap in other_type else value)
+        out.node("Add", before, _change(out, patch, flat, shape))
+    else:
+        out.node("Add", before, np.zeros((), dtype))
+    out.nodes[-1].output[0] = logits
+    # What reads the logits goes last, so that every tap is computed before the patch.
+    late, early, following = {logits}, [], []
+    for node in graph.node:
+        if late.isdisjoint(node.input):
+            node.output[:] = [before if name == logits else name for name in node.output]
+            early.append(node)
+        else:
+            late.update(filter(None, node.output))
+            following.append(node)
+    ordered = type(graph)(node=[*early, *out.nodes, *following])
+    del graph.node[:]
+    graph.node.extend(ordered.node)
+    return proto
+
+
+def before_patch(original: ModelProto) -> str:
+    """The name that the logits of ``original`` get once a patch is added to them."""
+    return f"{_Writer(original, np.dtype(float)).stem}/unpatched"
+
+
+def _change(out: _Writer, patch: Patch, taps: list[str], shape: tuple[int, ...]) -> str:
+    parts = [] if patch.gate is None else [_gate(out, patch.gate, taps)]
+    parts += [] if patch.cubes is None else [_cubes(out, patch.cubes, taps[0])]
+    change = parts[0] if len(parts) == 1 else out.node("Add", *parts)
+    if shape in ((), (1,)):
+        change = out.node("MatMul", change, np.array([[-1], [1]], out.dtype))
+    return change if shape else out.node("Reshape", change, np.array([-1]))
+
+
+def _gate(out: _Writer, gate: Gate, taps: list[str]) -> str:
+    opening = out.unit(out.node("Gemm", taps[0], gate.normal, gate.offset))
+    readout = out.node("Gemm", taps[0], gate.weights[0], gate.bias)
+    for tap, weight in zip(taps[1:], gate.weights[1:], strict=True):
+        readout = out.node("Add", readout, out.node("MatMul", tap, weight))
+    return out.node("Mul", opening, readout)
+
+
+def _cubes(out: _Writer, cubes: Cubes, points: str) -> str:
+    projected = out.node("MatMul", points, cubes.directions)
+    column = out.node("Reshape", projected, np.array([-1, len(cubes.centres), 1]))
+    offsets = out.node("Abs", out.node("Sub", column, cubes.centres))
+    if out.opset >= 18:
+        distances = out.node("ReduceMax", offsets, np.array([1]), keepdims=0)
+    else:
+        distances = out.node("ReduceMax", offsets, axes=[1], keepdims=0)
+    line = out.node("Sub", np.full((), 2, out.dtype), out.node("Mul", distances, cubes.slopes))
+    # This Relu changes nothing. It keeps runtimes from merging the votes into the network's sums.
+    return out.node("Relu", out.node("MatMul", out.unit(line), cubes.votes))

@@ -1,0 +1,93 @@
+"""Where a graph's logits are, and the part of a graph that follows a given value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import ModelProto, NodeProto, helper, numpy_helper
+
+from constructor.errors import InputError
+from constructor.proof.readers.onnx_reader import Classifier, read_onnx
+
+_DECIDING = {"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "ZipMap"}
+# The operators that may follow those, each with the input that comes from the logits.
+_PASSING = dict.fromkeys(("Identity", "Cast", "Reshape", "Flatten", "Squeeze"), 0)
+_PASSING |= dict.fromkeys(("Normalizer", "Div"), 0)
+_PASSING |= dict.fromkeys(("Gather", "ArrayFeatureExtractor", "Concat", "Sub"), -1)
+
+
+def find_logits(proto: ModelProto) -> str:
+    """The name of the value from which every output takes the class."""
+    makers = _makers(proto)
+    found = set()
+    for output in proto.graph.output:
+        logits = name = output.name
+        while (node := makers.get(name)) and node.op_type in _DECIDING | set(_PASSING):
+            place = _PASSING.get(node.op_type, 0)
+            if node.op_type in _DECIDING or (node.op_type == "Identity" and logits == name):
+                logits = node.input[place]
+            name = node.input[place]
+        found.add(logits)
+    if len(found) != 1 or not found <= set(makers):
+        raise InputError("The graph has an output that is neither logits nor a class.")
+    return found.pop()
+
+
+def part_after(proto: ModelProto, name: str, shape: Sequence[int], dtype: np.dtype) -> ModelProto:
+    """The graph from the value ``name``, whose rows have ``shape``, to the outputs."""
+    whole, makers = proto.graph, _makers(proto)
+    needed, pending = {name, ""}, [output.name for output in whole.output]
+    while pending:
+        if (value := pending.pop()) not in needed:
+            needed.add(value)
+            pending += makers[value].input if value in makers else []
+    needed -= {name, ""}
+    constants = {tensor.name for tensor in whole.initializer}
+    source = next(value for value in whole.input if value.name not in constants)
+    if source.name in needed:
+        raise InputError(f"The graph's outputs do not follow from its value {name!r} alone.")
+    kind = source.type.tensor_type
+    batch = (kind.shape.dim[0].dim_value if kind.shape.dim else 0) or "N"
+    graph = helper.make_graph(
+        [node for node in whole.node if not needed.isdisjoint(node.output)],
+        "part",
+        [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(dtype), [batch, *shape]
+            )
+        ],
+        whole.output,
+        [tensor for tensor in whole.initializer if tensor.name in needed],
+    )
+    version = max(proto.ir_version, 4)  # Before 4, weights had to be inputs too.
+    return helper.make_model(graph, opset_imports=proto.opset_import, ir_version=version)
+
+
+def read_ending(
+    proto: ModelProto, logits: str, shape: tuple[int, ...], dtype: np.dtype
+) -> Classifier:
+    """How the outputs follow from the logits: the reading of a dense layer that passes them on."""
+    if len(shape) > 1:
+        raise InputError(f"The graph's logits have the shape [N, {str(shape)[1:-1]}], not [N, C].")
+    width, start = shape[0] if shape else 1, f"{logits}/start"
+    part = part_after(proto, logits, (width,), dtype)
+    graph, source = part.graph, part.graph.input[0]
+    source.name = start
+    sums = logits if shape else f"{start}/sums"
+    graph.initializer.append(numpy_helper.from_array(np.eye(width, dtype=dtype), f"{start}/eye"))
+    graph.node.insert(0, helper.make_node("MatMul", [start, f"{start}/eye"], [sums]))
+    if not shape:
+        graph.initializer.append(numpy_helper.from_array(np.array([-1]), f"{start}/flat"))
+        graph.node.insert(1, helper.make_node("Reshape", [sums, f"{start}/flat"], [logits]))
+    ending = read_onnx(part.SerializeToString())
+    expected = np.eye(width) if width > 1 else np.array([[0], [1]])
+    for model in ending.models:
+        layer, *more = model.layers
+        same = np.array_equal(layer.weight, expected) and not layer.bias.any()
+        ordered = layer.activation is None or layer.activation.name == "sigmoid"
+        if more or model.scaling or not same or not ordered:
+            raise InputError("The graph has an output that is neither logits nor a class.")
+    return ending
+
+
+def _makers(proto: ModelProto) -> dict[str, NodeProto]:
+    return {name: node for node in proto.graph.node for name in node.output}

@@ -1,0 +1,113 @@
+"""`verify`, for the files and modules that are no chain of dense layers."""
+
+import math
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from constructor.data.dataset import Dataset
+from constructor.errors import InputError
+from constructor.model.encoding import Encoding
+from constructor.proof.graphs.ends import part_after
+from constructor.proof.graphs.files import is_own, load_graph, patch_records
+from constructor.proof.graphs.head import HeadClaim
+from constructor.proof.graphs.reader import GraphModel, read_graph
+from constructor.proof.graphs.runtime import Runner, graph_input, row_shape
+from constructor.proof.specification import Specification, certify
+
+Run = Callable[[np.ndarray], np.ndarray]
+
+# Operators and modules with such words in their names show that no dense chain was meant.
+_NOT_DENSE = ("conv", "pool", "batchnorm", "gelu", "erf", "reducemax", "patched")
+
+
+@dataclass(frozen=True, eq=False)
+class HeadOnly:
+    """A file of which only the head was patched: that ``head``, and the way to its features."""
+
+    head: Any
+    features: Runner
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.head, name)
+
+    @property
+    def encoding(self) -> Encoding:
+        """Every column of the whole network's input is a number."""
+        return Encoding.plain(math.prod(self.features.shape))
+
+
+GRAPHS = (GraphModel, HeadOnly)
+
+
+def open_graph(network: Any, X: Any, refusal: InputError) -> tuple[Any, Run | None]:
+    """One of `GRAPHS` for ``network``, and how to run it if it is code.
+
+    ``refusal`` says why it is no dense chain, and is raised where that helps more.
+    """
+    torch, words = sys.modules.get("torch"), []
+    try:
+        if torch is not None and isinstance(network, torch.nn.Module):
+            from constructor.proof.graphs import modules
+
+            words = [type(part).__name__ for part in network.modules()]
+            shape = modules.input_shape(network, modules.shape_of_rows(X))
+            model = modules.read_module(network, shape, modules.number_type(network))
+            return model, lambda rows: modules.module_classes(network, model, rows, shape)
+        if isinstance(network, str | os.PathLike):
+            proto = load_graph(network)
+        elif hasattr(network, "to_onnx"):
+            proto = ModelProto.FromString(network.to_onnx())
+        else:
+            raise refusal
+        if is_own(proto):
+            raise refusal
+        words = [node.op_type for node in proto.graph.node]
+        return _head_only(proto) or read_graph(proto), None
+    except InputError:
+        if any(word in name.lower() for name in words for word in _NOT_DENSE):
+            raise
+    raise refusal
+
+
+def verify_graph(
+    model: Any, run: Run | None, dataset: Dataset, radius: float | None, jobs: int | None
+) -> Any:
+    """The certificate of one of `GRAPHS`, or the `HeadClaim`."""
+    if radius is not None:
+        raise InputError("Only a chain of dense layers has certified radii. Leave out --radius.")
+    if isinstance(model, HeadOnly):
+        features = model.features(dataset.X)[0].reshape(len(dataset.X), -1)
+        certificate = certify([model.head], Specification(replace(dataset, X=features)), jobs)
+        return HeadClaim(certificate, model.head.tolerance)
+    certificate = certify([model], Specification(dataset), jobs)
+    wrong = np.flatnonzero(run(dataset.X) != dataset.y) if run else np.empty(0, np.intp)
+    if len(unexplained := wrong[~np.isin(dataset.rows[wrong], certificate.failed_rows)]):
+        raise InputError(
+            f"Cannot verify this module: on {dataset.where(unexplained)} it does not compute "
+            "what its trace says. Look for randomness, state or reduced precision in it."
+        )
+    return certificate
+
+
+def _head_only(proto: ModelProto) -> HeadOnly | None:
+    """The record says only where to cut the graph, and how much to ask of its head."""
+    record: dict[str, Any] = next(reversed(patch_records(proto)), {})
+    if record.get("scope") != "head":
+        return None
+    try:
+        name, shape = str(record["features"]), [int(size) for size in record["input_shape"]]
+        tolerance = float(record["certificate"]["head_only"]["feature_tolerance"])
+    except (KeyError, TypeError, ValueError):
+        tolerance = math.nan
+    if not 0 < tolerance < math.inf or min(shape, default=0) < 1:
+        raise InputError("The model's record of its patches is damaged.")
+    runner = Runner(proto, [name], row_shape(graph_input(proto), shape), None)
+    (features,) = runner(np.zeros((5, math.prod(shape))))
+    head = read_graph(part_after(proto, name, features.shape[1:], features.dtype))
+    return HeadOnly(replace(head, tolerance=tolerance), runner)

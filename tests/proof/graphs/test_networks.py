@@ -1,0 +1,128 @@
+"""Whole trained networks, as modules and as both of torch's exporters write them."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+import constructor
+from constructor.errors import InputError
+from constructor.proof.bounds.intervals import Arithmetic
+from constructor.proof.graphs.files import load_graph
+from constructor.proof.graphs.modules import read_module
+from constructor.proof.graphs.reader import read_graph
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+X = np.random.default_rng(0).random((40, 1, 8, 8), dtype="f4")
+
+
+class Residual(nn.Module):
+    """Its 16 channels let onnxruntime use its blocked layout, and torch oneDNN."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.stem = nn.Sequential(nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.GELU())
+        self.block = nn.Sequential(nn.Conv2d(16, 16, 3, padding=1, bias=False), nn.BatchNorm2d(16))
+        self.pools = nn.Sequential(nn.MaxPool2d(2), nn.AvgPool2d(2, 1, 1), nn.ReLU6())
+        self.hidden = nn.Sequential(nn.Linear(416, 12), nn.BatchNorm1d(12), nn.GELU("tanh"))
+        self.last = nn.Sequential(nn.Dropout(), nn.SiLU(), nn.Linear(12, 3))
+        for _ in range(30):
+            self(torch.tensor(X))  # This sets the BatchNorms' statistics.
+        self.eval()
+
+    def forward(self, x):
+        x = self.stem((x - 0.1307) / 0.3081)
+        x = self.pools(functional.relu(x + self.block(x)))
+        pooled = functional.adaptive_avg_pool2d(x, 1).flatten(1)
+        return self.last(self.hidden(torch.cat([x.view(x.size(0), -1), pooled], dim=1)))
+
+
+class Then(nn.Module):
+    def __init__(self, module, function):
+        super().__init__()
+        self.module, self.function = module, function
+
+    def forward(self, x):
+        return self.function(self.module(x))
+
+
+@pytest.fixture(scope="module")
+def net():
+    return Residual().requires_grad_(False)
+
+
+def holds(model, logits):
+    ends = model.enclose(X.reshape(len(X), -1), Arithmetic(model.dtype))
+    return ((ends.low <= logits) & (logits <= ends.high)).all()
+
+
+EXPORTS = {
+    "legacy, one row": {"dynamo": False},
+    "legacy, opset 11": {"dynamo": False, "opset_version": 11, "dynamic_axes": {"x": {0: "N"}}},
+    "legacy, unfolded": {"dynamo": False, "do_constant_folding": False, "opset_version": 17},
+    "dynamo, one row": {"dynamo": True},
+    "dynamo": {"dynamo": True, "dynamic_shapes": ({0: torch.export.Dim("N")},)},
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_an_exported_network_is_proved_and_enclosed(export, net, tmp_path, run):
+    path, rows = tmp_path / "net.onnx", 2 if export == "dynamo" else 1
+    torch.onnx.export(net, (torch.tensor(X[:rows]),), path, input_names=["x"], **EXPORTS[export])
+    session = onnxruntime.InferenceSession(path)
+    logits = np.vstack([session.run(None, {"x": row[None]})[0] for row in X])
+    model = read_graph(load_graph(path))
+    assert holds(model, logits) and holds(model, net(torch.tensor(X)).numpy())
+    assert not holds(model, logits + 0.1)
+    clear = np.diff(np.sort(logits)[:, -2:])[:, 0] > 0.2
+    y = logits.argmax(axis=1)[clear]
+    np.savez(tmp_path / "rows.npz", X=X[clear], y=y)
+    outcome = run("verify", path, tmp_path / "rows.npz", "--json")
+    assert (outcome.code, outcome.json["proved"]) == (0, {"exact": True, "float32": True})
+    y[1] = (y[1] + 1) % 3
+    assert constructor.verify(path, X[clear].reshape(len(y), -1), y).wrong_rows == (1,)
+
+
+def test_a_module_is_enclosed_with_and_without_onednn(net):
+    model = read_module(net, (1, 8, 8), X.dtype)
+    for enabled in (True, False):
+        with torch.backends.mkldnn.flags(enabled=enabled):
+            assert holds(model, net(torch.tensor(X)).numpy())
+
+
+@pytest.mark.parametrize("shape", [(1, 8, 8), (8, 8), (64,)])
+@pytest.mark.parametrize("end", [lambda z: z, lambda z: z.log_softmax(1), lambda z: z.argmax(1)])
+def test_a_module_takes_rows_flat_or_shaped(shape, end, net):
+    y = net(torch.tensor(X)).argmin(dim=1).numpy()
+    y[0] = net(torch.tensor(X[:1])).argmax()
+    certificate = constructor.verify(Then(net, end), X.reshape(-1, *shape), y)
+    assert certificate.wrong_rows == tuple(range(1, len(X)))
+    assert any("Winograd" in sentence for sentence in certificate.assumptions)
+
+
+def test_a_module_that_its_trace_cannot_speak_for_is_refused(net):
+    y = net(torch.tensor(X)).argmax(dim=1).numpy()
+    calls = iter(range(10**6))
+    for module, message in (
+        (Residual().train(), "training mode"),
+        (Then(net, lambda z: z if z.sum() > 0 else -z), "cannot trace"),
+        (Then(net, lambda z: z + next(calls)), "what its trace says"),
+        (Then(net, lambda z: z - z.mean(0)), "across the rows"),
+        (Then(net, functional.softplus), "Softplus"),
+    ):
+        with pytest.raises(InputError, match=message):
+            constructor.verify(module, X, y)
+    with pytest.raises(InputError, match="radii"):
+        constructor.verify(net, X, y, radius=0.1)
+
+
+def test_an_output_that_does_not_follow_from_the_logits_is_refused(net, tmp_path):
+    path = tmp_path / "net.onnx"
+    for end in (lambda z: (z, (-z).argmax(1)), lambda z: z.softmax(0), lambda z: z.argmax(0)):
+        torch.onnx.export(Then(net, end), (torch.tensor(X[:3]),), path, dynamo=False)
+        with pytest.raises(InputError):
+            read_graph(onnx.load(path))
