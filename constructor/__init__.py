@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from constructor.api.building import build as build
     from constructor.api.network import Network as Network
     from constructor.api.network import load as load
+    from constructor.api.patching import patch as patch
     from constructor.api.projection import ClassMeanProjection as ClassMeanProjection
     from constructor.api.separability import separable as separable
     from constructor.api.steps import assemble as assemble
@@ -44,6 +45,7 @@ _MODULES = {
     "compare": "training.comparison",
     "decompose": "api.steps",
     "load": "api.network",
+    "patch": "api.patching",
     "plot": "report.plotting",
     "separable": "api.separability",
     "separate": "api.steps",

@@ -14,7 +14,10 @@ import constructor
 from constructor.cli.output import note
 from constructor.errors import ConstructorError, NotProvedError, in_a_shell
 
-COMMANDS = ("demo", "build", "verify", "predict", "bound", "separable", "compare", "plot", "export")
+COMMANDS = (
+    *("demo", "build", "patch", "verify", "predict"),
+    *("bound", "separable", "compare", "plot", "export"),
+)
 
 NOT_PROVED, BAD_INPUT = 1, 2
 INTERRUPTED, BROKEN_PIPE = 130, 141  # What a shell reports for SIGINT and SIGPIPE.

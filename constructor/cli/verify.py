@@ -22,7 +22,7 @@ ModelPath = Annotated[
     typer.Argument(
         metavar="MODEL",
         show_default=False,
-        help="An ONNX file: one that build saved, or a plain dense classifier made elsewhere.",
+        help="An ONNX file: one that build saved, or a classifier made elsewhere.",
     ),
 ]
 ClassNames = Annotated[
@@ -73,12 +73,12 @@ def verify(
     """
     from constructor.data.load import load_for_model
     from constructor.proof.skipping import rows_to_verify
-    from constructor.proof.verification import open_subject, verify_dataset
+    from constructor.proof.verification import open_any, verify_dataset
 
     if require_radius and radius is None:
         raise InputError("--require-radius needs --radius.")
     with progress(quiet):
-        subject = open_subject(model, split_names(class_names))
+        subject = open_any(model, split_names(class_names))
         network = subject.model
         dataset = load_for_model(
             data, subject.schema, network.encoding, network.dtype, labelled=True, **reading
@@ -90,7 +90,7 @@ def verify(
     if as_json:
         print_json(certificate.to_json() | {"notes": dataset.notes})
     else:
-        say("\n".join(_summary(certificate, dataset)))
+        say("\n".join(_summary(certificate, dataset, hasattr(network, "layers"))))
     too_small = require_radius and certificate.radii and certificate.radii.short_rows
     if not certificate.proved or too_small:
         raise typer.Exit(1)
@@ -103,8 +103,12 @@ def split_names(text: str | None) -> list[str] | None:
     return None if text is None else next(csv.reader([text], skipinitialspace=True), [])
 
 
-def _summary(certificate: "Certificate", dataset: "Dataset") -> list[str]:
+def _summary(certificate: "Certificate", dataset: "Dataset", has_radii: bool) -> list[str]:
+    from constructor.proof.certificate import Certificate
+
     c = certificate
+    if not isinstance(c, Certificate):
+        return [*dataset.notes, "", *c.describe()]
     sizes = " + ".join(f"{size:,}" for size in c.hidden) or "no"
     lines = [
         *dataset.notes,
@@ -131,7 +135,7 @@ def _summary(certificate: "Certificate", dataset: "Dataset") -> list[str]:
         lines.append(f"  Least lead: the right logit leads by at least {rounded_down(c.margin)}")
     if c.guarantee is not None:
         lines.append(_guarantee(c.guarantee, dataset))
-    lines += _radii(c.radii, c.rows, dataset)
+    lines += _radii(c.radii, c.rows, dataset) if has_radii else []
     lines += ["", "Assumptions:", *(f"  {sentence}" for sentence in c.assumptions)]
     return [*lines, f"Weights: sha256 {c.weights_sha256}", f"Data:    sha256 {c.data_sha256}"]
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from constructor.data.dataset import Dataset
 from constructor.model.layers import Model
 from constructor.proof.certificate import Certificate
+from constructor.proof.graphs.prove import prove_graph
+from constructor.proof.graphs.reader import GraphModel
 from constructor.proof.margin import Balls, prove_balls
 from constructor.proof.prove import prove
 from constructor.proof.unprovable import evaluate_only
@@ -27,6 +29,8 @@ def certify(
     Rows are numbered as in their source.
     """
     (first, *others), rows = models, specification.rows
+    if isinstance(first, GraphModel):
+        return prove_graph(first, rows.X, rows.y, jobs=jobs).for_dataset(rows)
     if first.python_only:
         return evaluate_only(first, rows.X, rows.y).for_dataset(rows)
     certificate = prove(first, rows.X, rows.y, jobs=jobs)

@@ -13,11 +13,13 @@ from constructor.data.load import arrays_for_model
 from constructor.data.numbers import BOOLEANS
 from constructor.data.table import made_up_names
 from constructor.errors import InputError
+from constructor.model.encoding import Encoding
 from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.model.schema import Column, Label, Schema
 from constructor.proof.certificate import Certificate, Radii
 from constructor.proof.claims import Outcome
+from constructor.proof.graphs.opening import GRAPHS, open_graph, verify_graph
 from constructor.proof.hashes import hash_data
 from constructor.proof.integer.conflicts import resolve_equal_codes
 from constructor.proof.margin import stated_balls
@@ -69,7 +71,7 @@ def verify(
     """Prove that ``network`` gives each row of ``X`` its label ``y``, exactly and as it is run.
 
     network: a `Network`, the path of an ONNX file, or a ``torch.nn.Module``. It may have been
-        made elsewhere, if it is a plain dense classifier.
+        made elsewhere, and may have convolutions or a patch, but then has no radii.
     class_names: the labels in logit order, for a network that has none. Default: 0, 1, 2, ...
     radius: also find the share of rows that keep their label within this distance.
     norm, units: those of the radii; 2 or "inf", and "file" or "scaled".
@@ -87,13 +89,22 @@ def verify(
     >>> constructor.verify(network, X, ["even", "odd", "odd", "odd"]).failed_rows
     (3,)
     """
-    subject = open_subject(network, class_names, tuple(getattr(X, "shape", ()))[1:])
+    subject = open_any(network, class_names, X)
     if y is None:
         raise InputError("The labels are missing: y is None.")
     model = subject.model
     dataset = arrays_for_model(X, y, subject.schema, model.encoding, model.dtype, **reading)
     dataset = rows_to_verify(dataset, subject.stated, suspects, holdout, seed)
     return verify_dataset(subject, dataset, radius, norm, units, jobs)
+
+
+def open_any(network: Any, class_names: Sequence[Label] | None = None, X: Any = None) -> Subject:
+    """`open_subject` for a chain of dense layers, and the general graph for any other network."""
+    try:
+        return open_subject(network, class_names, tuple(getattr(X, "shape", ()))[1:])
+    except InputError as refusal:
+        model, run = open_graph(network, X, refusal)
+    return replace(_foreign(Classifier(model, labels=model.labels), class_names), run=run)
 
 
 def open_subject(
@@ -143,6 +154,8 @@ def verify_dataset(
             f"The network has no labels, and those of {dataset.source} are not all among 0 to "
             f"{subject.model.n_classes - 1}. Name its classes in logit order with --class-names."
         )
+    if isinstance(subject.model, GRAPHS):
+        return verify_graph(subject.model, subject.run, dataset, radius, jobs)
     if isinstance(subject.model, IntegerModel) and dataset.conflicts in ("drop", "majority"):
         dataset = resolve_equal_codes(dataset, subject.model.quantiser)
     specification, stated = Specification(dataset), subject.stated
@@ -186,18 +199,30 @@ def _by_its_tables(schema: Schema) -> Schema:
 
 
 def _foreign(classifier: Classifier, class_names: Sequence[Label] | None) -> Subject:
-    model, labels = classifier.model, classifier.labels
+    model = classifier.model
+    schema, guessed = foreign_schema(
+        model.encoding, model.n_classes, classifier.labels, class_names
+    )
+    return Subject(classifier, schema, guessed_labels=guessed)
+
+
+def foreign_schema(
+    encoding: Encoding,
+    n_classes: int,
+    own_labels: tuple[Label, ...] | None,
+    class_names: Sequence[Label] | None,
+) -> tuple[Schema, bool]:
+    """The names for a network made elsewhere, and whether its labels had to be guessed."""
+    labels = own_labels
     if class_names is not None:
         labels = tuple(np.asarray(name).item() for name in class_names)
-        if not len(labels) == len(set(labels)) == model.n_classes:
-            raise InputError(f"--class-names must give {model.n_classes} different labels.")
-        if classifier.labels not in (None, labels, tuple(range(model.n_classes))):
+        if not len(labels) == len(set(labels)) == n_classes:
+            raise InputError(f"--class-names must give {n_classes} different labels.")
+        if own_labels not in (None, labels, tuple(range(n_classes))):
             raise InputError("The model names its own classes. Leave out --class-names.")
+    names = made_up_names(len(encoding.codes))
     columns = tuple(
         Column(name, missing=bool(optional))
-        for name, optional in zip(
-            made_up_names(model.columns), model.encoding.optional, strict=True
-        )
+        for name, optional in zip(names, encoding.optional, strict=True)
     )
-    schema = Schema(columns, labels or tuple(range(model.n_classes)))
-    return Subject(classifier, schema, guessed_labels=labels is None)
+    return Schema(columns, labels or tuple(range(n_classes))), labels is None

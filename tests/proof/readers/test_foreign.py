@@ -298,8 +298,6 @@ def changed_in_place(m, x):
 
 
 REFUSED = {
-    "GELU": lambda: dense(nn.GELU()),
-    "BatchNorm1d": lambda: dense(nn.BatchNorm1d(8)).eval(),
     "training mode": lambda: nn.Sequential(nn.Dropout(), nn.Linear(4, 3)),
     "beta": lambda: dense(nn.Softplus(beta=2)),
     "softmax": lambda: dense(nn.ReLU(), head=[nn.Softmax(dim=0)]),
@@ -307,10 +305,7 @@ REFUSED = {
     "hook": hooked,
     "replaced": patched,
     "__call__": lambda: Called(4, 3),
-    "neg": lambda: Negated(4, 3),
     "ParametrizedLinear": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)),
-    "add": lambda: Written(lambda m, x: m.second(x + m.first(x))),
-    "one chain": lambda: Written(changed_in_place),
     "does not convert": lambda: Written(lambda m, x: m.second(x.double())),
     "bias step": lambda: Written(lambda m, x: x @ m.first.weight + torch.zeros(150, 4)),
     "argmax": lambda: Written(lambda m, x: m.second(x).argmax(dim=0)),
@@ -324,6 +319,23 @@ REFUSED = {
 def test_a_module_that_is_not_understood_is_refused(message, iris):
     with pytest.raises(InputError, match=message):
         constructor.verify(REFUSED[message](), *iris)
+
+
+NO_CHAINS = {
+    "GELU": lambda: dense(nn.GELU()),
+    "BatchNorm1d": lambda: dense(nn.BatchNorm1d(8)).eval(),
+    "neg": lambda: Negated(4, 3),
+    "add": lambda: Written(lambda m, x: m.second(x + m.first(x))),
+    "in place": lambda: Written(changed_in_place),
+}
+
+
+@pytest.mark.parametrize("name", NO_CHAINS)
+def test_a_module_that_is_no_dense_chain_is_proved_as_a_graph(name, iris):
+    module, (X, y) = NO_CHAINS[name](), iris
+    wrong = np.flatnonzero(module(torch.tensor(X)).argmax(dim=1).numpy() != y)
+    certificate = constructor.verify(module, X, y)
+    assert certificate.wrong_rows == tuple(wrong) and certificate.radii is None
 
 
 def test_a_module_that_runs_otherwise_than_it_traces_is_refused(iris):
