@@ -1,0 +1,144 @@
+"""`build` for rules: alone, or beside rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from constructor.api.network import Network
+from constructor.construction.pipeline import ProofFailedError, as_saved
+from constructor.construction.rules.networks import obeying, table_network
+from constructor.data.dataset import Dataset
+from constructor.data.features import checked_dtype, choose_encoding
+from constructor.data.rules.binding import bind
+from constructor.data.rules.check import Review, refuse_contradictions
+from constructor.data.rules.columns import (
+    own_schema,
+    with_categories,
+    with_whole_days,
+    without_conflicts,
+)
+from constructor.data.rules.load import RuleOptions, narrowed, read_beside_rows, read_rules
+from constructor.errors import InputError, for_caller
+from constructor.export.onnx_writer import attach_metadata
+from constructor.model.layers import Model
+from constructor.model.schema import Schema
+from constructor.options import Options
+from constructor.proof.margin import stated_balls
+from constructor.proof.readers.metadata import Metadata, describe_features
+from constructor.proof.rules.prove import Obedience
+from constructor.proof.specification import Specification, certify
+
+_FOR_ROWS = ("method", "solver", "margin", "scale")
+
+
+@dataclass(frozen=True, eq=False)
+class Ruled:
+    """A proved network, the check of its table, and the rows that it was fitted to, if any."""
+
+    network: Network
+    review: Review
+    rows: Dataset | None = None
+
+
+def from_rules(
+    source: Any, choices: RuleOptions, options: Options, reading: dict[str, Any]
+) -> Ruled:
+    """The network that equals the table in ``source``."""
+    _check_activation(options)
+    for name in _FOR_ROWS:
+        if getattr(options, name) != getattr(Options, name):
+            raise InputError(f"--{name} is about fitting rows, and there are only rules.")
+    table = read_rules(source, choices, default=options.default_class, **reading)
+    table = with_whole_days(narrowed(table, choices))
+    schema, dtype = own_schema(table), checked_dtype(options.input_dtype)
+    encoding = choose_encoding(table.source, schema.columns, np.empty((0, len(schema.columns))))
+    rules = bind(table, schema, encoding.optional, dtype)
+    model, found = table_network(rules, encoding, options.max_nodes)
+    faces = tuple(tuple(np.flatnonzero(cell).tolist()) for cell in model.layers[1].weight)
+    recorded = {"method": "rules", "activation": "relu", "dtype": model.arithmetic}
+    recorded |= {"default_class": table.default, "hit_policy": table.policy}
+    fate = "valid is false there" if table.default is None else "The default class is given there"
+    models = [model]
+    del model  # The weights may be large, and the proof reads a copy of its own.
+    specification = Specification(None, rules=Obedience(found.rules, gaps=True))
+    network = _proved(models, specification, schema, recorded, faces, options.jobs)
+    notes = (*table.notes, *found.notes(f"{fate}."))
+    return Ruled(replace(network, notes=tuple(map(for_caller, notes))), found)
+
+
+def from_rows_and_rules(
+    dataset: Dataset,
+    source: Any,
+    choices: RuleOptions,
+    options: Options,
+    reading: dict[str, Any],
+    fit: Callable[[Dataset, Options], Network],
+) -> Ruled:
+    """The network that ``fit`` makes of the rows, with nodes that make it obey the table."""
+    _check_activation(options)
+    table = read_beside_rows(source, choices, dataset.schema, reading)
+    read, dataset = len(dataset.notes), with_categories(dataset, table)
+    rules = bind(table, dataset.schema, dataset.encoding.optional, dataset.X.dtype)
+    refuse_contradictions(rules)
+    if len(outside := np.flatnonzero(~rules.space.domain.holds(dataset.X).all(axis=1))):
+        raise InputError(f"In {dataset.source}, the domain leaves out {dataset.where(outside)}.")
+    dataset = without_conflicts(dataset, rules)
+    # Rows that were left out may have taken a class with them, so that only the rules have it.
+    present = np.unique(dataset.y)
+    if len(present) < 2:
+        raise InputError(f"The rules leave fewer than two classes in {dataset.source}.")
+    schema = replace(dataset.schema, classes=tuple(dataset.schema.classes[k] for k in present))
+    dataset = replace(dataset, y=present.searchsorted(dataset.y), schema=schema)
+    rules = bind(table, schema, dataset.encoding.optional, dataset.X.dtype)
+
+    fitted = fit(dataset, options)
+    left_out = np.isin(dataset.rows, fitted.certificate.dropped_rows)
+    assert not left_out.any()
+    model, found = obeying(fitted.model, rules, dataset.X, options.node_limit)
+    schema = replace(schema, classes=rules.classes)
+    dataset, margin = replace(dataset, schema=schema), fitted.certificate.guarantee
+    balls = margin and stated_balls(fitted.model, dataset, margin)
+    specification = Specification(dataset, balls, Obedience(found.rules))
+    recorded = fitted.options | {"hit_policy": table.policy}
+    network = _proved([model], specification, schema, recorded, fitted.faces_of_parts, options.jobs)
+    notes = (*dataset.notes[read:], *table.notes, *found.notes("The rows decide there."))
+    return Ruled(replace(network, notes=(*map(for_caller, notes), *fitted.notes)), found, dataset)
+
+
+def _check_activation(options: Options) -> None:
+    if options.activation != "relu" or options.slope is not None:
+        raise InputError(
+            "Only relu nodes can step between one float and the next, as --rules needs. "
+            "Leave out --activation and --slope."
+        )
+
+
+def _proved(
+    models: list[Model],
+    specification: Specification,
+    schema: Schema,
+    options: dict[str, Any],
+    faces: tuple[tuple[int, ...], ...],
+    jobs: int | None,
+) -> Network:
+    """The network of the model that ``models`` hands over, if its saved bytes can be proved."""
+    model, graph = as_saved(models.pop())
+    certificate = certify([model], specification, jobs)
+    if not certificate.proved or graph is None:
+        rows, margin = certificate.failed_rows, certificate.guarantee
+        fault = f"The network is {certificate}."
+        if specification.rows is not None and (
+            rows := rows or (margin.short_rows if margin else ())
+        ):
+            where = specification.rows.where(specification.rows.rows.searchsorted(rows))
+            fault = f"With the nodes for the rules, the proof does not hold on {where}."
+        advice = " Try a smaller --margin." if margin else " Try --dtype float64."
+        error = ProofFailedError(fault + advice, rows)
+        error.certificate = certificate
+        raise error
+    about = Metadata(schema, certificate, options, faces, describe_features(model.encoding))
+    return Network(
+        model, schema, certificate, options, faces, None, (), attach_metadata(graph, about)
+    )

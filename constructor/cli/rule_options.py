@@ -1,0 +1,90 @@
+"""The options for rules, declared once for every command that takes ``--rules``."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args
+
+import typer
+
+from constructor.cli.data_options import Data
+from constructor.errors import InputError
+
+OptionalData = Annotated[str | None, get_args(Data)[1]]
+
+
+def _option(kind: Any, flag: str, metavar: str | None, text: str) -> Any:
+    option = typer.Option(
+        flag, metavar=metavar, help=text, rich_help_panel="Rules", show_default=False
+    )
+    return Annotated[kind | None, option]
+
+
+# fmt: off
+_COMMON = {
+    "rules": _option(str, "--rules", "RULES",
+        "A decision table, with one rule a row, or a DMN file. DATA is then optional."),
+    "hit_policy": _option(Literal["unique", "any", "first", "priority"], "--hit-policy", None,
+        "Which rule decides where several apply. Default: the DMN file's, else any."),
+    "decision": _option(str, "--decision", "NAME",
+        "The table to take from a DMN file that has several."),
+    "priority": _option(list[str], "--priority", "A,B",
+        "The labels from the strongest down, for the policy priority."),
+    "domain": _option(list[str], "--domain", "COLUMN=LOW..HIGH",
+        "Narrow an input to a range, or by COLUMN=A,B to some categories."),
+    "integer": _option(list[str], "--integer", "COLUMNS",
+        "These inputs are whole numbers."),
+    "step": _option(list[str], "--step", "COLUMN=SIZE",
+        "This input is a multiple of SIZE, such as 0.1 or 100."),
+}
+_FURTHER = {
+    "default_class": _option(str, "--default-class", "LABEL",
+        "The class of inputs that no rule applies to."),
+    "gaps": _option(Literal["invalid", "free"], "--gaps", None,
+        "Whether valid must be false where no rule applies. Default: invalid for a network that "
+        "was built from rules alone, else free."),
+    "time_limit": _option(float, "--time-limit", "SECONDS",
+        "Give up on the rules after so long. Default: 60."),
+}
+# fmt: on
+
+
+@dataclass(frozen=True)
+class RuleArguments:
+    """The file of rules, and the other options that the user gave, as Python's keywords."""
+
+    source: str
+    keywords: dict[str, Any]
+
+
+def reads_rules(*further: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Give a command the options for rules, and those named in ``further``.
+
+    The command declares one parameter, ``rules: RuleArguments | None``, in their place.
+    """
+    options = _COMMON | {name: _FURTHER[name] for name in further}
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> Any:
+            given = {name: arguments.pop(name, None) for name in options}
+            given = {name: value for name, value in given.items() if value not in (None, [])}
+            source = given.pop("rules", None)
+            if source is None and given:
+                raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --rules.")
+            return command(
+                **arguments, rules=None if source is None else RuleArguments(source, given)
+            )
+
+        own = inspect.signature(command, eval_str=True).parameters
+        parameters = [parameter for name, parameter in own.items() if name != "rules"]
+        parameters += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+            for name, option in options.items()
+        ]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate

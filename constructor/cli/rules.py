@@ -1,0 +1,154 @@
+"""``--rules`` in the commands: building from a table, and saying what was proved of one."""
+
+import shlex
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from constructor.cli import summary
+from constructor.cli.data_options import FOR_A_MODEL, ReadingOptions
+from constructor.cli.output import check_target, note, print_json, progress, say
+from constructor.cli.rule_options import RuleArguments
+from constructor.errors import NotProvedError
+from constructor.options import Options
+from constructor.support.wording import counted, listed
+
+if TYPE_CHECKING:
+    from constructor.data.rules.space import Space
+    from constructor.proof.certificate import Certificate
+    from constructor.proof.rules.prove import Obedience
+    from constructor.proof.verification import Subject
+
+
+def build_with_rules(
+    data: str | None,
+    rules: RuleArguments,
+    output: Path,
+    reading: ReadingOptions,
+    options: Options,
+    report: Path | None,
+    as_json: bool,
+    quiet: bool,
+) -> None:
+    """``constructor build``, once its paths are checked."""
+    from constructor.api.building import construct
+    from constructor.api.rules import from_rows_and_rules, from_rules
+    from constructor.data.load import load_dataset
+    from constructor.data.rules.load import RuleOptions
+
+    for target in filter(None, (output, report)):
+        check_target(target, rules.source)
+    choices, read = RuleOptions(**rules.keywords), ()
+    try:
+        with progress(quiet):
+            rows = (
+                None if data is None else load_dataset(data, dtype=options.input_dtype, **reading)
+            )
+            start = time.perf_counter()
+            if rows is None:
+                built = from_rules(rules.source, choices, options, reading)
+            else:
+                read = rows.notes
+                built = from_rows_and_rules(
+                    rows, rules.source, choices, options, reading, construct
+                )
+            seconds = time.perf_counter() - start
+            built.network.save(output)
+    except NotProvedError as error:
+        note("Nothing was saved.")
+        if as_json:
+            failed = {"verdict": "not proved", "proved": {"exact": False, options.dtype: False}}
+            failed = error.certificate.to_json() if hasattr(error, "certificate") else failed
+            print_json({**failed, "failed_rows": error.rows, "error": str(error), "output": None})
+        raise
+
+    network, certificate = built.network, built.network.certificate
+    if as_json:
+        result = certificate.to_json() | built.review.to_json() | {"options": network.options}
+        notes = [*read, *network.notes]
+        print_json({**result, "notes": notes, "seconds": seconds, "output": str(output)})
+    else:
+        sizes, kind = listed(f"{size:,}" for size in network.hidden), network.model.arithmetic
+        say("\n".join([*read, *network.notes, ""]))
+        say(
+            f"Built a network in {kind} for {len(network.classes):,} classes, with hidden layers of {sizes} nodes."
+        )
+        if built.rows is not None:
+            say(f"Proved: all {certificate.rows:,} rows get their own label.")
+            for line in summary.describe_margin(network, built.rows):
+                say(line)
+        say("\n".join(describe_obedience(certificate, built.review.rules.space)))
+        say(f"Saved {output}, after {seconds:.2f} s of building and proving.")
+        say(_next_steps(output, data, rules, reading))
+    if report is not None:
+        from constructor.report.rules_report import write_rules_report
+
+        with progress(quiet):
+            write_rules_report(report, built, seconds=seconds, notes=read)
+        note(f"Wrote the report {report}.")
+
+
+def obedience_to(
+    rules: RuleArguments, subject: "Subject", reading: ReadingOptions, has_rows: bool
+) -> "Obedience":
+    """What the options ask of ``subject``."""
+    from constructor.proof.rules.asking import RuleCheck, obedience
+
+    check = RuleCheck.taken_from(dict(rules.keywords), rules.source)
+    assert check is not None
+    return obedience(subject, check, reading, has_rows)
+
+
+def describe_obedience(certificate: "Certificate", space: "Space") -> list[str]:
+    """What the certificate says of the rules, and on which domain."""
+    from constructor.data.rules.space import domain_in_words
+
+    rules, wrong = certificate.rules, certificate.counterexamples
+    assert rules is not None
+    if wrong:
+        lines = ["NOT PROVED: the network breaks the rules."]
+        lines += [f"  Counterexample: {found}." for found in wrong]
+        if any(found.rule is None for found in wrong):
+            lines.append("  If these are only some of its rules, give --gaps free.")
+    elif rules.undecided:
+        lines = ["NOT PROVED, and no counterexample was found. Undecided:"]
+        for reason in dict.fromkeys(entry["reason"] for entry in rules.undecided):
+            places = [entry["rule"] for entry in rules.undecided if entry["reason"] == reason]
+            lines.append(f"  {listed(places, 12)}: {reason}.")
+        lines.append("  --domain chooses the inputs, and --time-limit how long to search.")
+    else:
+        lines = [
+            f"Proved: the network obeys the {counted(rules.count, 'rule')} on every input of the "
+            f"domain, in exact arithmetic and in {certificate.dtype} with any order of summation."
+        ]
+        if rules.default is None and rules.gaps == "free":
+            lines.append("Nothing is promised where no rule applies.")
+        elif rules.default is None:
+            lines.append("Its output valid is true where a rule applies, and false elsewhere.")
+    outside = (
+        "valid is false outside the graph's own"
+        if rules.guarded
+        else "nothing is promised outside it"
+    )
+    lines.append(f"The domain ({outside}):")
+    return lines + [f"  {name}: {words}" for name, words in domain_in_words(space, rules.domain)]
+
+
+def _next_steps(
+    output: Path, data: str | None, rules: RuleArguments, reading: ReadingOptions
+) -> str:
+    """Commands that run as printed, so verify gets the options that chose the rows and rules."""
+    words = [str(output), *(() if data is None else ["DATA" if data == "-" else data])]
+    given: dict[str, Any] = {"rules": rules.source, **rules.keywords, **reading}
+    for name, value in given.items():
+        flag = "--encoding" if name == "text_encoding" else "--" + name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(flag if value else "--no-" + flag[2:])
+        elif name not in FOR_A_MODEL:
+            for item in value if isinstance(value, list | tuple) else [value]:
+                words += [flag, str(item)]
+    return (
+        "\nNext:\n"
+        f"  constructor verify {shlex.join(words)}\n"
+        f"  constructor predict {shlex.quote(str(output))} NEW_DATA"
+    )

@@ -1,0 +1,130 @@
+"""From cells to layers whose values are whole numbers, so that rounding changes nothing.
+
+Let t be a threshold and p the value of the domain just under it, and g the largest power of two up to
+t - p. The face relu(t/g - x/g) is 0 from t on and at least 1 below; relu(x/g - p/g) is the reverse.
+A cell, relu(1 - its faces), is then 1 in its box and 0 outside. It votes for its class and against
+all others, so two cells that disagree by mistake leave no class with a vote.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from constructor.construction.rules.cells import RuleCells
+from constructor.data.rules.boxes import Boxes
+from constructor.data.rules.space import Space
+from constructor.errors import TooLargeError
+from constructor.model.activations import Nonlinearity
+from constructor.model.encoding import Encoding, Feature
+from constructor.model.layers import Dense
+
+MAX_WEIGHTS = 2**26  # Layers are dense, and a build holds a few copies of them.
+RELU = Nonlinearity("relu")
+_HEAVIEST_VOTE = 64  # Past this, a third hidden layer settles overlaps. An int8 holds it.
+
+
+@dataclass(frozen=True)
+class Face:
+    """``relu(sum of weight * feature + bias)``, with ``terms`` of (feature, weight)."""
+
+    terms: tuple[tuple[int, float], ...]
+    bias: float = 0.0
+
+
+def rule_layers(
+    cells: RuleCells, space: Space, encoding: Encoding, classes: int, max_nodes: int | None = None
+) -> list[Dense]:
+    """Faces, cells, perhaps a layer for overlaps, and logits: at least 1 for the class that the
+    rules give, and at most 0 for the others."""
+    number: dict[Face, int] = {}
+    bounds = [
+        [number.setdefault(face, len(number)) for face in faces]
+        for faces in _faces(cells.boxes, space, encoding)
+    ]
+    faces, count, dtype = max(len(number), 1), max(len(bounds), 1), space.dtype
+    check_size((len(encoding.source), faces, count, classes), max_nodes)
+    first = Dense(np.zeros((faces, len(encoding.source)), dtype), np.zeros(faces, dtype), RELU)
+    for face, at in number.items():
+        features, weights = zip(*face.terms, strict=True)
+        first.weight[at, list(features)], first.bias[at] = weights, face.bias
+    second = Dense(np.zeros((count, faces), dtype), np.ones(count, dtype), RELU)
+    for at, bound in enumerate(bounds):
+        second.weight[at, bound] = -1
+    layers, label, votes = [first, second], cells.label, _votes(cells.level)
+    if votes is None:
+        third, label = _overlaps(cells, dtype)
+        layers, votes = [*layers, third], np.ones(len(label))
+        check_size((len(encoding.source), faces, count, len(label), classes), max_nodes)
+    output = Dense(np.zeros((classes, len(layers[-1].bias)), dtype), np.zeros(classes, dtype))
+    output.weight[:, : len(label)] = np.where(np.arange(classes)[:, None] == label, votes, -votes)
+    if cells.resting is not None:
+        output.bias[cells.resting] = 1
+    return [*layers, output]
+
+
+def check_size(widths: tuple[int, ...], max_nodes: int | None) -> None:
+    """Refuse layers of these ``widths``, from the features to the logits, if they are too large."""
+    weights, nodes = int(np.dot(widths[:-1], widths[1:])), sum(widths[1:-1])
+    if max_nodes is not None and nodes > max_nodes:
+        raise TooLargeError(
+            f"The network needs {nodes:,} hidden nodes, which is over the limit of {max_nodes:,}. "
+            "Raise --max-nodes to build it anyway."
+        )
+    if weights > MAX_WEIGHTS:
+        raise TooLargeError(
+            f"The network needs {widths[1]:,} faces and {widths[2]:,} cells, which makes "
+            f"{weights:,} weights, and the limit is {MAX_WEIGHTS:,}. Rules that share their "
+            "thresholds need fewer."
+        )
+
+
+def _faces(boxes: Boxes, space: Space, encoding: Encoding) -> list[list[Face]]:
+    """The faces of each box."""
+    faces: list[list[Face]] = [[] for _ in range(len(boxes))]
+    cuts = space.everything.cuts(boxes).reshape(len(boxes), 2, len(space.codes))
+    for column in np.flatnonzero(cuts.any(axis=(0, 1))):
+        own = np.flatnonzero(encoding.source == column)
+        value, absent = int(own[0]), Face(((int(own[-1]), 1.0),))
+        tested = np.flatnonzero(cuts[:, :, column].any(axis=1))
+        flags = boxes.allowed[:, space.owner == column]
+        needs_value = ~flags[:, -1] if space.codes[column] else boxes.low[:, column] > -np.inf
+        for at in tested[needs_value[tested]] if space.optional[column] else ():
+            faces[at].append(absent)
+        if space.codes[column]:
+            for at in tested:
+                faces[at] += _category_faces(np.flatnonzero(~flags[at, :-1]), own, encoding)
+            continue
+        for sign, sides in ((-1, boxes.low[:, column]), (1, boxes.end[:, column])):
+            below = space.before(sides, column)
+            for at in np.flatnonzero((below > -np.inf) & (sides < np.inf)):
+                gap = math.ldexp(0.5, math.frexp(sides[at] - below[at])[1])
+                zero_at = below[at] if sign > 0 else sides[at]
+                faces[at].append(Face(((value, sign / gap),), 0.0 - sign * zero_at / gap))
+    return faces
+
+
+def _category_faces(excluded: np.ndarray, own: np.ndarray, encoding: Encoding) -> list[Face]:
+    if encoding.kind[own[0]] != Feature.EQUALS:  # A boolean is its own feature.
+        return [Face(((int(own[0]), 2.0 * code - 1),), 1.0 - code) for code in excluded]
+    shut = own[(encoding.kind[own] == Feature.EQUALS) & np.isin(encoding.constant[own], excluded)]
+    return [Face(tuple((int(feature), 1.0) for feature in shut))] if len(shut) else []
+
+
+def _votes(level: np.ndarray) -> np.ndarray | None:
+    """Each cell outvotes all of lower levels together. None if that takes too many votes."""
+    votes = np.ones(len(level))
+    for each in range(1, level.max(initial=0) + 1):
+        votes[level == each] = 1 + votes[level < each].sum()
+        if votes.max() > _HEAVIEST_VOTE:
+            return None
+    return votes
+
+
+def _overlaps(cells: RuleCells, dtype: np.dtype) -> tuple[Dense, np.ndarray]:
+    """A node, with its label, for the cells of each label and level. A higher rival shuts it."""
+    level, label = np.unique([cells.level, cells.label], axis=1)[:, :, None]
+    own = (cells.level == level) & (cells.label == label)
+    rivals = (cells.level > level) & (cells.label != label)
+    weight = own - 2 * own.sum(axis=1, keepdims=True) * rivals
+    return Dense(weight.astype(dtype), np.zeros(len(own), dtype), RELU), label[:, 0]

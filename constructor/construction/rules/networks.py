@@ -1,0 +1,115 @@
+"""A network that equals a table; and a given network, with nodes beside it that obey one."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from constructor.construction.rules.cells import rule_cells
+from constructor.construction.rules.domain import on_widest_domain
+from constructor.construction.rules.layers import RELU, check_size, rule_layers
+from constructor.data.rules.binding import Rules
+from constructor.data.rules.check import Review, review
+from constructor.data.rules.space import Space
+from constructor.errors import InputError
+from constructor.model.encoding import Encoding
+from constructor.model.layers import Dense, Model
+from constructor.model.scaling import Scaling
+from constructor.proof.bounds.scaling import is_foreign
+from constructor.proof.rules.cells import feature_ends
+from constructor.proof.rules.enclosure import Enclosure, Ends
+from constructor.proof.rules.prove import widest_space
+
+
+def table_network(rules: Rules, encoding: Encoding, max_nodes: int | None) -> tuple[Model, Review]:
+    """The network that gives the table's label, and abstains in its gaps; and the table's check."""
+    found = review(on_widest_domain(rules))
+    space, cells = found.rules.space, rule_cells(found, may_rest=True)
+    layers = rule_layers(cells, space, encoding, len(rules.classes), max_nodes)
+    return Model(encoding, None, tuple(layers), domain=replace(space.domain, abstains=True)), found
+
+
+def obeying(
+    model: Model, rules: Rules, X: np.ndarray | None = None, max_nodes: int | None = None
+) -> tuple[Model, Review]:
+    """``model``, with nodes after its own that outvote it wherever one of the ``rules`` applies.
+
+    They are exactly 0 elsewhere. The result has a domain, which holds the rows ``X``, and a logit
+    for each of ``rules.classes``. The `Review` has the rules on that domain.
+    """
+    *hidden, last = (layer.activation for layer in model.layers)
+    if last is not None or any(f is None or f.name != "relu" for f in hidden):
+        raise InputError(
+            "Rules can be added only to a network of relu nodes, which can step exactly."
+        )
+    # The votes must exceed every logit on the domain, and leave room for their own sum.
+    most = 2.0 ** (np.finfo(model.dtype).maxexp * 5 // 8)
+    free = widest_space(model, rules.space, lambda logits: _size(logits) <= most).domain
+    rules = on_widest_domain(rules, X)
+    stepped = rules.space.domain
+    low, high = np.maximum(stepped.low, free.low), np.minimum(stepped.high, free.high)
+    found = review(rules.on(rules.space.with_domain(low=low, high=high)))
+    space, classes = found.rules.space, len(rules.classes)
+    theirs = rule_layers(rule_cells(found, may_rest=False), space, model.encoding, classes)
+    model = _with_classes(_unscaled(model, theirs[0].weight.any(axis=0)), classes)
+    ours, depth = list(model.layers), max(len(model.layers), len(theirs))
+    ours, theirs = _deepened(ours, depth), _deepened(theirs, depth)
+    widths = [len(a.bias) + len(b.bias) for a, b in zip(ours[:-1], theirs[:-1], strict=True)]
+    check_size((len(model.encoding.source), *widths, classes), max_nodes)
+
+    layers = []
+    for a, b in zip(ours[:-1], theirs[:-1], strict=True):
+        weight = block_diag(a.weight, b.weight) if layers else np.vstack([a.weight, b.weight])
+        layers.append(Dense(weight, np.concatenate([a.bias, b.bias]), RELU))
+    vote = model.dtype.type(2.0 ** np.ceil(np.log2(4 * _largest_logit(model, space) + 1)))
+    output = Dense(np.hstack([ours[-1].weight, vote * theirs[-1].weight]), ours[-1].bias)
+    return replace(model, layers=(*layers, output), domain=space.domain), found
+
+
+def _size(logits: Ends) -> float:
+    return float(np.maximum(logits.high, -logits.low).max())
+
+
+def _largest_logit(model: Model, space: Space) -> float:
+    with np.errstate(all="ignore"):
+        logits = Enclosure(model).run(*feature_ends(model.encoding, space, space.everything))[-1]
+    if not (logits.sound[0] and _size(logits) < np.finfo(model.dtype).max / 2**24):
+        raise InputError(f"The network may overflow {model.dtype}. Give a narrower --domain.")
+    return _size(logits)
+
+
+def _unscaled(model: Model, features: np.ndarray) -> Model:
+    """The same function, with layer 1 scaling these ``features`` itself: centring blurs a step."""
+    if model.scaling is None:
+        return model
+    first, shift, factor = model.layers[0], model.scaling.shift, model.scaling.factor
+    features = features | is_foreign(model.scaling)
+    weight = first.weight * np.where(features, factor, 1).astype(float)
+    bias = first.bias - weight @ np.where(features, shift, 0)
+    first = replace(first, weight=weight.astype(model.dtype), bias=bias.astype(model.dtype))
+    scaling = Scaling(np.where(features, 0, shift), np.where(features, 1, factor))
+    return replace(
+        model, scaling=None if features.all() else scaling, layers=(first, *model.layers[1:])
+    )
+
+
+def _with_classes(model: Model, classes: int) -> Model:
+    """Classes that only the rules give get a logit that always trails the first."""
+    last, extra = model.layers[-1], classes - model.n_classes
+    rows = [*range(model.n_classes), *[0] * extra]
+    bias = last.bias[rows]
+    bias[model.n_classes :] -= 1 + abs(bias[0])
+    return replace(model, layers=(*model.layers[:-1], Dense(last.weight[rows], bias)))
+
+
+def _deepened(layers: list[Dense], depth: int) -> list[Dense]:
+    """The same function in ``depth`` layers. A ReLU passes on what another has put out."""
+    *hidden, last = layers
+    if not hidden:
+        both = np.vstack([last.weight, -last.weight])
+        hidden, same = [Dense(both, np.zeros_like(both[:, 0]), RELU)], np.eye(len(last.bias))
+        last = Dense(np.hstack([same, -same]).astype(both.dtype), last.bias)
+    if len(hidden) + 1 == depth:
+        return [*hidden, last]
+    same = np.eye(len(hidden[-1].bias), dtype=last.weight.dtype)
+    return [*hidden, *[Dense(same, np.zeros_like(same[0]), RELU)] * (depth - len(hidden) - 1), last]

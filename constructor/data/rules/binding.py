@@ -1,0 +1,244 @@
+"""A decision table, tied to the columns and classes of a network: a list of boxes with labels."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from constructor.data import limits
+from constructor.data.labels import Matcher
+from constructor.data.rules.boxes import Boxes
+from constructor.data.rules.feel import ANY, Condition, Span, Unreadable, Value
+from constructor.data.rules.space import Space
+from constructor.data.rules.table import MAX_RULES, Input, RuleTable, cell_fault
+from constructor.data.table import find_name
+from constructor.errors import InputError
+from constructor.model.domain import MOST_STEPS, reach_of
+from constructor.model.schema import Label, Schema
+from constructor.support.wording import counted, listed, quoted
+
+Interval = tuple[float, float]
+_MOST_ENTRIES = 2**24  # Boxes times their columns and categories.
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """An input gets the label of the first of the ``boxes`` that it is in.
+
+    within: the one box that holds all inputs of which anything is asked.
+    rule, rank, label: for each box, its place in ``table.rules`` (one past the end for the
+        default); its rank, where the least wins and equals must agree; and its place in ``classes``.
+    classes: those of the network, and then any that only the table has.
+    """
+
+    table: RuleTable
+    space: Space
+    within: Boxes
+    boxes: Boxes
+    rule: np.ndarray
+    rank: np.ndarray
+    label: np.ndarray
+    classes: tuple[Label, ...]
+
+    def place(self, rule: int) -> str:
+        """Where a rule stands, such as "line 4"."""
+        return self.table.rules[rule].place if rule < len(self.table.rules) else "the default"
+
+    def first_hits(self, X: np.ndarray) -> np.ndarray:
+        """For each row, the box that decides it, or -1."""
+        found = np.full(len(X), -1)
+        step = 1 + 2**22 // (1 + len(self.boxes) + len(self.space.owner))
+        for first in range(0, len(X) if len(self.boxes) else 0, step):
+            points = self.space.points(X[first : first + step])
+            hits = points.meets(self.boxes) & points.filled[:, None]
+            found[first : first + step] = np.where(hits.any(axis=1), hits.argmax(axis=1), -1)
+        return found
+
+    def on(self, space: Space) -> "Rules":
+        """The same rules on a part of their space."""
+        within = space.snapped(self.within)
+        boxes = space.snapped(self.boxes) & within
+        return replace(self, space=space, within=within, boxes=boxes).only(boxes.filled)
+
+    def only(self, kept: np.ndarray) -> "Rules":
+        """With only the boxes that ``kept`` picks."""
+        picked = {key: getattr(self, key)[kept] for key in ("boxes", "rule", "rank", "label")}
+        return replace(self, **picked)
+
+
+def bind(table: RuleTable, schema: Schema, optional: np.ndarray, dtype: np.dtype) -> Rules:
+    """``table`` on all the inputs that it allows. Thresholds are rounded as inputs are."""
+    places = input_places(table, schema)
+    tested = [(index, at) for index, at in enumerate(places) if at is not None]
+    space = Space.widest(schema.columns, optional, dtype)
+    read = cache(lambda condition, at: _values(condition, space, at))
+    limit = {at: _limit(table, table.inputs[index], space, at) for index, at in tested}
+    for index, at in tested:
+        if not space.codes[at]:
+            # The outer ends go to the domain, so that a free column still takes a missing value.
+            low, *inner, end = itertools.chain(*limit[at])
+            space = _narrowed(space, at, table.inputs[index], low, end)
+            ends = [-math.inf, *inner, math.inf]
+            limit[at] = list(zip(ends[::2], ends[1::2], strict=True))
+
+    rows: list[dict[int, object]] = []
+    origin: list[int] = []
+    default = [(ANY,) * len(places)] * (table.default is not None)
+    for number, conditions in enumerate([rule.conditions for rule in table.rules] + default):
+        choices = []
+        for index, at in tested:
+            try:
+                choices.append(_common(read(conditions[index], at), limit[at]))
+            except Unreadable as error:
+                raise table.fault(table.rules[number], index, str(error)) from None
+        count = len(rows) + math.prod(map(len, choices))
+        advice = "Each item of a list of numbers makes a box of its own."
+        limits.check_limit(table.source, count, MAX_RULES + 1, "boxes or more", advice)
+        rows += [dict(zip(limit, choice, strict=True)) for choice in itertools.product(*choices)]
+        origin += [number] * (len(rows) - len(origin))
+    entries = len(rows) * (len(space.codes) + len(space.owner))
+    limits.check_limit(table.source, entries, _MOST_ENTRIES, "boxes times features")
+
+    hull = {at: values[0] for at, values in limit.items() if space.codes[at]}
+    classes, labels = _classes(table, schema.classes)
+    rule = np.array(origin, np.intp)
+    rank, label = _ranks(table)[rule], labels[rule]
+    boxes, within = _boxes(rows, space), _boxes([hull], space)
+    rules = Rules(table, space, within, boxes, rule, rank, label, classes)
+    return rules.only(np.argsort(rank, kind="stable")).on(space)
+
+
+def input_places(table: RuleTable, schema: Schema) -> list[int | None]:
+    """The network's column for each input: by name, or else by order. None if it needs none."""
+    names = [column.name for column in schema.columns]
+    found = [find_name(names, column.name) for column in table.inputs]
+    if None in found and not (schema.named and table.named):
+        if len(found) == len(names):
+            return list(range(len(names)))
+        raise InputError(
+            f"{table.source} has {counted(len(found), 'input')} and the network {len(names):,}, and "
+            f"they cannot be matched by name. Give a column for each, or call them {listed(names, 3)}."
+        )
+    for index, (column, at) in enumerate(zip(table.inputs, found, strict=True)):
+        used = any(rule.conditions[index] != ANY for rule in table.rules)
+        if (at is None and used) or (at is not None and found.count(at) > 1):
+            raise InputError(
+                f"{table.source} tests {quoted(column.name)}, which is not one of the columns "
+                f"{listed(map(quoted, names), 20)}."
+            )
+    return found
+
+
+def _narrowed(space: Space, at: int, column: Input, low: float, end: float) -> Space:
+    own, d = np.arange(len(space.codes)) == at, space.domain
+    high, step = float(space.before(end, at)), column.step or float(column.kind == "boolean")
+    if any(reach_of(np.array(step)) < abs(x) < np.finfo(space.dtype).max for x in (low, high)):
+        raise InputError(f"The domain of {quoted(column.name)} passes {MOST_STEPS:,} steps.")
+    ends = {"low": np.where(own, low, d.low), "high": np.where(own, high, d.high)}
+    space = space.with_domain(**ends, step=np.where(own, step, d.step))
+    if space.domain.low[at] > space.domain.high[at]:
+        raise InputError(f"The domain of {quoted(column.name)} holds no multiple of {step:g}.")
+    return space
+
+
+def _limit(table: RuleTable, column: Input, space: Space, at: int) -> list:
+    """The values of a column that both the file and the user allow."""
+    if column.step and space.codes[at]:
+        raise InputError(f"{quoted(column.name)} holds categories: it has no --integer or --step.")
+    limit = _values(ANY, space, at)
+    if column.kind == "boolean" and not space.codes[at]:
+        limit = [(0.0, 2.0)]
+    for place, condition in (("the allowed values", column.allowed), ("--domain", column.narrowed)):
+        try:
+            limit = _common(limit, _values(condition, space, at, lenient=True))
+        except Unreadable as error:
+            raise cell_fault(table.source, place, column.name, condition.text, str(error)) from None
+    if not limit or (space.codes[at] and not limit[0].any()):
+        raise InputError(f"The domain of {quoted(column.name)} holds no value.")
+    return limit
+
+
+def _values(condition: Condition, space: Space, at: int, lenient: bool = False) -> list:
+    """Disjoint intervals in order; or, for categories, a list of one array of flags."""
+    column = space.columns[at]
+    if column.categories:
+        flags, matcher = np.zeros(len(column.categories) + 1, bool), Matcher(column.categories)
+        for item in condition.items:
+            if (code := matcher.find(item.text)) is None:
+                known = listed(map(quoted, column.categories))
+                raise Unreadable(f"names {quoted(item.text)}, but the categories are {known}.")
+            flags[code] = True
+        flags ^= condition.negated
+        flags[-1] = lenient or not condition.items  # A missing value passes no test.
+        return [flags]
+    if not condition.items:
+        return [(-math.inf, math.inf)]
+    for value in condition.values:
+        if value.kind == "category" or (value.kind == "date") != (column.kind == "date"):
+            raise Unreadable(f"does not fit a column of {column.kind}s.")
+    least, spans = -float(np.finfo(space.dtype).max), []
+    for low, end in sorted(_interval(item, space.dtype) for item in condition.items):
+        if spans and low <= spans[-1][1]:
+            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+        elif low < end:
+            spans.append((low, end))
+    if not condition.negated:
+        return spans
+    ends = [least, *itertools.chain(*spans), math.inf]
+    return [(low, end) for low, end in zip(ends[::2], ends[1::2], strict=True) if low < end]
+
+
+def _interval(item: Value | Span, dtype: np.dtype) -> Interval:
+    span = item if isinstance(item, Span) else Span(item.text, item, item)
+
+    def edge(value: Value, above: bool) -> float:
+        with np.errstate(over="ignore"):
+            if not np.isfinite(rounded := dtype.type(value.number)):
+                raise Unreadable(f"is too large for {dtype}.")
+            return float(np.nextafter(rounded, np.inf) if above else rounded) + 0.0
+
+    low = -float(np.finfo(dtype).max) if span.low is None else edge(span.low, span.low_open)
+    return low, math.inf if span.high is None else edge(span.high, not span.high_open)
+
+
+def _common(one: list, other: list) -> list:
+    if one and isinstance(one[0], np.ndarray):
+        return [one[0] & other[0]]
+    pairs = ((max(a[0], b[0]), min(a[1], b[1])) for a in one for b in other)
+    return [(low, end) for low, end in pairs if low < end]
+
+
+def _boxes(rows: Sequence[dict], space: Space) -> Boxes:
+    boxes = space.everything[np.zeros(len(rows), np.intp)]
+    for at in rows[0] if rows else ():
+        if space.codes[at]:
+            boxes.allowed[:, space.owner == at] = [row[at] for row in rows]
+        else:
+            boxes.low[:, at], boxes.end[:, at] = np.transpose([row[at] for row in rows])
+    return boxes
+
+
+def _ranks(table: RuleTable) -> np.ndarray:
+    """The rank of each rule, and last that of the default."""
+    order = {label: rank for rank, label in enumerate(table.priority)}
+    ranks = {
+        "first": range(len(table.rules)),
+        "priority": [order.get(rule.label, 0) for rule in table.rules],
+    }.get(table.policy, [0] * len(table.rules))
+    return np.array([*ranks, len(table.rules) + 1])
+
+
+def _classes(table: RuleTable, known: Sequence[Label]) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The classes, and the index among them of each rule's label and last of the default."""
+    classes, matcher, index = list(known), Matcher(known), {}
+    for label in table.labels:
+        if (found := matcher.find(label)) is None:
+            classes.append(label)
+        index[label] = len(classes) - 1 if found is None else found
+    labels = [index[rule.label] for rule in table.rules]
+    return tuple(classes), np.array(
+        [*labels, -1 if table.default is None else index[table.default]]
+    )

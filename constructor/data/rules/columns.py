@@ -1,0 +1,106 @@
+"""The columns, classes and rows of a network that is to follow a table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from constructor.data.dataset import Dataset
+from constructor.data.features import choose_encoding
+from constructor.data.labels import Matcher, in_order
+from constructor.data.numbers import BOOLEANS
+from constructor.data.rules.binding import Rules, input_places
+from constructor.data.rules.feel import Condition
+from constructor.data.rules.space import in_words
+from constructor.data.rules.table import RuleTable
+from constructor.errors import InputError
+from constructor.model.schema import OTHER, Column, Schema
+from constructor.support.wording import counted, quoted
+
+
+def own_schema(table: RuleTable) -> Schema:
+    """A column for each input of the table, and a class for each of its labels."""
+    columns = tuple(_column(table, index) for index in range(len(table.inputs)))
+    if len(table.labels) < 2:
+        raise InputError(
+            f"There is only one class, {quoted(table.labels[0])}, in {table.source}, and a "
+            "classifier needs two or more. Name that of all other inputs with --default-class."
+        )
+    return Schema(columns, tuple(in_order(table.labels)), table.output, table.named)
+
+
+def with_whole_days(table: RuleTable) -> RuleTable:
+    """Where no rule names a time of day, dates are whole days, so that May 31 touches June 1."""
+    inputs = [
+        replace(column, step=column.step or 1.0)
+        if column.kind == "date"
+        and not any(":" in v.text for c in _conditions(table, index) for v in c.values)
+        else column
+        for index, column in enumerate(table.inputs)
+    ]
+    return replace(table, inputs=tuple(inputs))
+
+
+def with_categories(dataset: Dataset, table: RuleTable) -> Dataset:
+    """``dataset``, with the categories that only ``table`` names added to its columns."""
+    columns = list(dataset.schema.columns)
+    for index, at in enumerate(input_places(table, dataset.schema)):
+        if at is None or columns[at].kind != "category":
+            continue
+        matcher = Matcher(columns[at].categories)
+        named = (item.text for c in _conditions(table, index) for item in c.items)
+        if new := in_order({text for text in named if matcher.find(text) is None}):
+            columns[at] = replace(columns[at], categories=(*columns[at].categories, *new))
+            note = f"No row has the {quoted(columns[at].name)} {', '.join(map(quoted, new))}."
+            dataset = replace(dataset, notes=(*dataset.notes, note))
+    if tuple(columns) == dataset.schema.columns:
+        return dataset
+    encoding = choose_encoding(dataset.source, columns, dataset.X)
+    return replace(
+        dataset, schema=replace(dataset.schema, columns=tuple(columns)), encoding=encoding
+    )
+
+
+def without_conflicts(dataset: Dataset, rules: Rules) -> Dataset:
+    """The rows that agree with the rules. The others are an error, or are left out."""
+    hits = rules.first_hits(dataset.X)
+    wrong = np.flatnonzero((hits >= 0) & (np.append(rules.label, -1)[hits] != dataset.y))
+    if not len(wrong) or dataset.conflicts == "keep":
+        return dataset
+    if dataset.conflicts == "error" or len(wrong) == len(hits):
+        row, box = wrong[0], hits[wrong[0]]
+        raise InputError(
+            f"The rules conflict with {counted(len(wrong), 'row')} of {dataset.source}: "
+            f"{dataset.where(wrong)}. The first has {in_words(rules.space.values(dataset.X[row]))}, "
+            f"for which {rules.place(rules.rule[box])} of {rules.table.source} gives "
+            f"{quoted(rules.classes[rules.label[box]])}."
+            + " --conflicts drop leaves such rows out."
+            * (dataset.conflicts == "error")
+        )
+    kept = {
+        key: np.delete(getattr(dataset, key), wrong, axis=0)
+        for key in ("X", "y", "rows", "lines", "parts")
+        if getattr(dataset, key) is not None
+    }
+    note = f"Left out, as they conflict with the rules: {dataset.where(wrong)}."
+    dropped = tuple(sorted({*dataset.dropped_rows, *dataset.rows[wrong].tolist()}))
+    return replace(dataset, **kept, dropped_rows=dropped, notes=(*dataset.notes, note))
+
+
+def _conditions(table: RuleTable, index: int) -> list[Condition]:
+    column = table.inputs[index]
+    return [column.allowed, column.narrowed, *(rule.conditions[index] for rule in table.rules)]
+
+
+def _column(table: RuleTable, index: int) -> Column:
+    column, conditions = table.inputs[index], _conditions(table, index)
+    kind = column.kind or next((value.kind for value in column.narrowed.values), "number")
+    if kind == "boolean":
+        return Column(column.name, "boolean", BOOLEANS)
+    if kind != "category":
+        return Column(column.name, "date" if kind == "date" else "number")
+    named = in_order({item.text for condition in conditions for item in condition.items})
+    # A rule that leaves the column free, or negates, also holds for words that no rule names.
+    is_open = all(c.negated for c in conditions[:2]) and (
+        any(c.negated for c in conditions[2:]) or table.default is not None
+    )
+    return Column(column.name, "category", tuple(dict.fromkeys(named + [OTHER] * is_open)))

@@ -1,0 +1,195 @@
+"""A cell of a decision table to the test that it states. Nothing in a cell is ever evaluated.
+
+The grammar is that of FEEL's simple unary tests on literals. Outside DMN files, the habits of
+spreadsheets are read too.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+
+from constructor.data.dates import ORDERS, parse_date
+from constructor.data.numbers import BOOLEANS
+from constructor.data.table import tidy
+
+_LONGEST_CELL = 100_000
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_DATE = re.compile(r'date(?: and time)?\s*\(\s*"([^"]*)"\s*\)|@"([^"]*)"')
+_ITEM = re.compile(rf'(?:{_STRING}|[^",])*')
+_COMPARISON = re.compile(r"(<=|>=|!=|<>|==|<|>|=)\s*(.*)", re.DOTALL)
+_INTERVAL = re.compile(r"([\[\](])(.+?)\.\.(.+)([\[\])])", re.DOTALL)
+_BETWEEN = re.compile(r"\.\.| to |[-\u2013]")
+_EXPRESSION = re.compile(r'[<>=*()\[\]{}?"^]|\+.|\s[-/]\s|\s(and|or|in)\s|^not\s|\.\.|^null$')
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
+_SIGNS = {"≥": ">=", "≤": "<=", "≠": "!=", "\u2212": "-", "“": '"', "”": '"'}
+
+
+class Unreadable(Exception):
+    """Why a cell is no test. The caller knows its rule and its column."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A literal of the ``kind`` of a column. Dates are days, booleans 0 or 1, and words NaN."""
+
+    text: str
+    kind: str = "category"
+    number: float = math.nan
+
+
+@dataclass(frozen=True)
+class Span:
+    """The values between two ends, either of which may be absent."""
+
+    text: str
+    low: Value | None
+    high: Value | None
+    low_open: bool = False
+    high_open: bool = False
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Met by a value that matches one of the ``items``; or, if ``negated``, none of them."""
+
+    text: str
+    items: tuple[Value | Span, ...]
+    negated: bool = False
+
+    @property
+    def values(self) -> list[Value]:
+        """All the literals that it names."""
+        ends = [(x.low, x.high) if isinstance(x, Span) else (x,) for x in self.items]
+        return [value for pair in ends for value in pair if value is not None]
+
+
+ANY = Condition("-", (), negated=True)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """``strict`` is FEEL itself. The others are as in `Reading`, and for spreadsheets."""
+
+    strict: bool = False
+    decimal: str | None = None
+    dates: str | None = None
+
+
+def parse_condition(cell: str, dialect: Dialect) -> Condition:
+    """The test in ``cell``."""
+    if len(cell) > _LONGEST_CELL:
+        raise Unreadable(f"is longer than {_LONGEST_CELL:,} characters.")
+    text = body = tidy(cell)
+    if text in ("", "-") or (not dialect.strict and text in ("*", "\u2013", "\u2014")):
+        return ANY
+    if not dialect.strict and '"' not in text:
+        body = _plain_commas(text.translate(str.maketrans(_SIGNS)), dialect.decimal)
+    negation = re.fullmatch(r"(?:not|NOT|Not)\s*\((.*)\)", body, re.DOTALL)
+    pieces = _split(negation[1] if negation else body)
+    if len(pieces) == 1 and pieces[0].startswith(("!=", "<>")):
+        return Condition(text, (parse_value(pieces[0][2:], dialect),), not negation)
+    return Condition(text, tuple(_item(piece, dialect) for piece in pieces), bool(negation))
+
+
+def parse_value(text: str, dialect: Dialect) -> Value:
+    """The literal in ``text``."""
+    text = text.strip()
+    if (value := _literal(text, dialect)) is not None:
+        return value
+    if dialect.strict or not text or text == "-" or _EXPRESSION.search(text):
+        raise Unreadable(
+            "is an expression, or no test at all. A cell compares with literals, as in 7, <20, "
+            '[30..50), "wet" or not("a", "b"). Text of any other form needs double quotes.'
+        )
+    return Value(text)
+
+
+def _plain_commas(text: str, decimal: str | None) -> str:
+    """``text``, in which every comma that is left separates the items of a list."""
+    if decimal == "comma":
+        if re.search(r"\d\.\d{3}(?![\d.])", text) and not re.search(r"\d\.\d\d?\.\d{4}", text):
+            raise Unreadable("has a point in a number, and the decimal mark is a comma.")
+        return re.sub(r"(?<=\d),(?=\d)", ".", text).replace(";", ",")
+    if re.search(r"\d,0\d|[<>=]\s*-?\d+,\d|^-?\d+-\d+,\d+$|^-?\d+,\d+-\d+(,\d+)?$", text):
+        raise Unreadable(
+            "may be a list, or a number with a comma in it. Put a space after each comma of a "
+            "list, leave out the commas between thousands, or give --decimal comma."
+        )
+    return text
+
+
+def _split(text: str) -> list[str]:
+    pieces, start = [], 0
+    while start <= len(text):
+        end = _ITEM.match(text, start).end()  # type: ignore[union-attr]
+        if text[end : end + 1] == '"':
+            raise Unreadable("has a quote that is not closed.")
+        pieces.append(text[start:end].strip())
+        start = end + 1
+    return pieces
+
+
+def _item(text: str, dialect: Dialect) -> Value | Span:
+    if (value := _literal(text, dialect)) is not None:
+        return value
+    if (found := _COMPARISON.fullmatch(text)) and found[1] not in ("!=", "<>"):
+        sign, value = found[1], parse_value(found[2], dialect)
+        if sign[0] == "=":
+            return value
+        ends = (None, value) if sign[0] == "<" else (value, None)
+        return _span(text, *ends, sign == ">", sign == "<")
+    if text[-1:] in "[])" and (found := _INTERVAL.fullmatch(text)):
+        low, high = parse_value(found[2], dialect), parse_value(found[3], dialect)
+        return _span(text, low, high, found[1] != "[", found[4] != "]")
+    if not dialect.strict and len(text) < 200:
+        if text.endswith("+") and (least := _literal(text[:-1].strip(), dialect)):
+            return _span(text, least, None)
+        for mark in _BETWEEN.finditer(text):
+            first, last = text[: mark.start()].strip(), text[mark.end() :].strip()
+            if (least := _literal(first, dialect)) and (most := _literal(last, dialect)):
+                return _span(text, least, most)
+    return parse_value(text, dialect)
+
+
+def _span(text: str, low: Value | None, high: Value | None, *open_ends: bool) -> Span:
+    kinds = {end.kind for end in (low, high) if end is not None}
+    if kinds not in ({"number"}, {"date"}):
+        raise Unreadable("compares with something other than a number or a date.")
+    if low is not None and high is not None and low.number > high.number:
+        raise Unreadable("is a range that ends before it starts.")
+    return Span(text, low, high, *open_ends)
+
+
+def _literal(text: str, dialect: Dialect) -> Value | None:
+    if _NUMBER.fullmatch(text):
+        return Value(text, "number", float(text))
+    if (word := text if dialect.strict else text.lower()) in BOOLEANS:
+        return Value(word, "boolean", BOOLEANS.index(word))
+    if re.fullmatch(_STRING, text, re.DOTALL):
+        return Value(tidy(_ESCAPE.sub(_unescaped, text[1:-1])))
+    if found := _DATE.fullmatch(text):
+        if (value := _date(found[1] or found[2] or "", dialect)) is None:
+            raise Unreadable("does not hold a date.")
+        return value
+    return None if dialect.strict else _date(text, dialect)
+
+
+def _date(text: str, dialect: Dialect) -> Value | None:
+    orders = (dialect.dates,) if dialect.dates else ORDERS
+    days = {day for order in orders if (day := parse_date(text, order)) is not None}
+    if len(days) > 1:
+        raise Unreadable("is a date in two ways. Give --dates day-first or --dates month-first.")
+    return Value(text, "date", days.pop()) if days else None
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    code = found[1]
+    if len(code) > 1:
+        return chr(int(code[1:], 16))
+    return {"n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}.get(code, found[0])
+
+
+def without_null(text: str) -> str:
+    """A list of allowed values without ``null``, which no input of a network is."""
+    return ", ".join(piece for piece in _split(text) if piece != "null")

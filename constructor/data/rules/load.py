@@ -1,0 +1,298 @@
+"""The ways in: a file or a data frame to a `RuleTable`."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from constructor.data.arrays import cell_text
+from constructor.data.formats.streams import opened, peek
+from constructor.data.labels import find_class, read_labels
+from constructor.data.numbers import parse_number
+from constructor.data.reading import Reading, checked_reading
+from constructor.data.rules import dmn
+from constructor.data.rules.feel import ANY, Dialect, Unreadable, parse_condition
+from constructor.data.rules.table import (
+    POLICIES,
+    Input,
+    Rule,
+    RuleTable,
+    cell_fault,
+    check_count,
+    combined,
+    with_kinds,
+)
+from constructor.data.sources import Purpose, read_source
+from constructor.data.table import (
+    LABEL_NAMES,
+    TEXT,
+    Table,
+    column_names,
+    find_name,
+    folded,
+    split_lists,
+)
+from constructor.errors import InputError
+from constructor.model.domain import MOST_STEPS, is_step
+from constructor.model.schema import Label, Schema
+from constructor.options import check_choice
+from constructor.support.wording import counted, listed, quoted
+
+_XML = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<\0?[?!a-zA-Z]")
+_REMARKS = re.compile(r"#|rule(id|no|number|name)?|id|comments?|notes?|description|annotations?")
+_FOR_ROWS = ("labels", "classes", "parts", "first_index")
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    """How to take a decision table. docs/rules.md describes each field."""
+
+    hit_policy: str | None = None
+    decision: str | None = None
+    priority: Any = None
+    domain: Any = None
+    integer: Any = None
+    step: Any = None
+
+    @classmethod
+    def taken_from(cls, keywords: dict[str, Any], rules: Any) -> "RuleOptions":
+        """Move the options out of a caller's ``keywords``. Without ``rules``, each is an error."""
+        given = {field.name: keywords.pop(field.name, None) for field in fields(cls)}
+        for name, value in given.items() if rules is None else ():
+            if value is not None:
+                raise InputError(f"--{name.replace('_', '-')} needs --rules.")
+        return cls(**given)
+
+
+def read_rules(
+    source: Any,
+    options: RuleOptions = RuleOptions(),  # noqa: B008
+    *,
+    default: Any = None,
+    outputs: Sequence[str | None] = (),
+    **reading: Any,
+) -> RuleTable:
+    """The table in a file, a data frame, a mapping of columns or a list of mappings.
+
+    ``default`` is the label for inputs that hit no rule. ``outputs`` are names by which to know
+    the output column. The inputs' ``domain``, ``integer`` and ``step`` are left to `narrowed`.
+    """
+    for name in _FOR_ROWS:
+        if reading.get(name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} is about rows, and there are only rules.")
+    how = checked_reading({"header": True} | reading)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    if name is not None and (content := _dmn_content(name)) is not None:
+        table = dmn.read_dmn(content, name, options.decision)
+    elif options.decision is not None:
+        raise InputError("--decision picks a table of a DMN file, and these rules are in none.")
+    elif name is None:
+        table = _from_cells(_in_memory(source), how, outputs)
+    else:
+        cells, _ = read_source(name, how, Purpose(np.dtype(np.float64), labelled=False))
+        table = _from_cells(cells, how, outputs)
+    table = _with_policy(with_kinds(table), options)
+    if default is not None:
+        table = replace(table, default=_known_or_new(table.labels, default), chosen_default=True)
+    size = f"{counted(len(table.rules), 'rule')} on {counted(len(table.inputs), 'input')}"
+    read = f"Read {size} from {table.source}; the output is {quoted(table.output)}, and the hit "
+    return replace(table, notes=(f"{read}policy is {table.policy}.", *table.notes))
+
+
+def read_beside_rows(
+    source: Any,
+    options: RuleOptions,
+    schema: Schema,
+    reading: Mapping[str, Any],
+    default: Any = None,
+) -> RuleTable:
+    """`read_rules` and `narrowed`, where the ``reading`` options are those of a file of rows."""
+    shared = {name: reading.get(name) for name in ("decimal", "dates")}
+    table = read_rules(source, options, default=default, outputs=[schema.label], **shared)
+    return narrowed(table, options, [column.name for column in schema.columns])
+
+
+def narrowed(table: RuleTable, options: RuleOptions, others: Iterable[str] = ()) -> RuleTable:
+    """``table`` with the ``domain``, ``integer`` and ``step``, which may name ``others`` too."""
+    inputs = list(table.inputs)
+    names = [column.name for column in inputs]
+    others = [name for name in others if find_name(names, name) is None]
+
+    def change(flag: str, name: str, **changes: Any) -> None:
+        known = [column.name for column in inputs] + others
+        if (at := find_name(list(dict.fromkeys(known)), name)) is None:
+            inputs_are = listed(map(quoted, dict.fromkeys(known)), 20)
+            raise InputError(f"{flag}: there is no input {quoted(name)}. There are {inputs_are}.")
+        if at >= len(inputs):
+            inputs.append(Input(list(dict.fromkeys(known))[at]))
+            at = len(inputs) - 1
+        inputs[at] = replace(inputs[at], **changes)
+
+    usage = "--domain takes COLUMN=LOW..HIGH, or COLUMN=A,B for categories."
+    for name, values in _pairs(options.domain, usage):
+        text = _domain_text(values)
+        try:
+            change("--domain", name, narrowed=parse_condition(text, Dialect()))
+        except Unreadable as error:
+            raise InputError(f"--domain: for {quoted(name)}, {quoted(text)} {error}") from None
+    for name in split_lists(_items(options.integer), (names + others).__contains__):
+        change("--integer", str(name), step=1.0)
+    for name, text in _pairs(options.step, "--step takes COLUMN=SIZE."):
+        size = parse_number(cell_text(text).strip())
+        if not size or not is_step(np.array(size)):
+            raise InputError(
+                f"--step: for {quoted(name)}, {quoted(text)} is neither a whole number, such as "
+                f"100, nor one over a whole number, such as 0.1 or 0.25, of up to {MOST_STEPS:,}."
+            )
+        change("--step", name, step=size)
+    free = (ANY,) * (len(inputs) - len(table.inputs))
+    rules = tuple(replace(rule, conditions=rule.conditions + free) for rule in table.rules)
+    return replace(table, inputs=tuple(inputs), rules=rules)
+
+
+def _items(value: Any) -> list[Any]:
+    return [] if value is None else [value] if isinstance(value, str | int) else list(value)
+
+
+def _pairs(option: Any, usage: str) -> list[tuple[str, Any]]:
+    """The columns and the values in a mapping, or in texts of the form COLUMN=VALUE."""
+    if isinstance(option, Mapping):
+        return [(str(name), value) for name, value in option.items()]
+    found = [re.fullmatch(r"(.+?)=(.+)", str(item), re.DOTALL) for item in _items(option)]
+    if not all(found):
+        raise InputError(usage)
+    return [(pair[1].strip(), pair[2].strip()) for pair in found if pair]
+
+
+def _domain_text(values: Any) -> str:
+    """The cell for a text, for two ends or for a list of categories."""
+    if isinstance(values, tuple | list) and len(values) == 2 and not isinstance(values[0], str):
+        values = "..".join(map(cell_text, values))
+    if isinstance(values, str):
+        low, dots, high = values.partition("..")
+        low, high = ("" if end.lstrip("-") == "inf" else end for end in (low, high))
+        if not dots or (low and high):
+            return values
+        return f">={low}" if low else f"<={high}" if high else "-"
+    words = (cell_text(value).replace("\\", "\\\\").replace('"', '\\"') for value in _items(values))
+    return ", ".join(f'"{word}"' for word in words)
+
+
+def _dmn_content(name: str) -> bytes | None:
+    path = Path(os.path.expanduser(name))
+    if name != "-" and not path.exists():
+        raise InputError(f"There is no file {name}.")
+    if not path.is_file():
+        return None
+    with opened(path, name) as stream:
+        is_xml = path.suffix.lower() == ".dmn" or _XML.match(peek(stream, 64))
+        return stream.read(dmn.MAX_BYTES + 1) if is_xml else None
+
+
+def _in_memory(source: Any) -> Table:
+    import pandas as pd
+
+    try:
+        frame = pd.DataFrame(source.to_pandas() if hasattr(source, "to_pandas") else source)
+    except (ValueError, TypeError) as error:
+        raise InputError("--rules takes a path, or a data frame with one rule a row.") from error
+    check_count("the rules", len(frame))
+    columns = tuple(np.array(frame.iloc[:, at].tolist(), object) for at in range(frame.shape[1]))
+    names, named = column_names(list(map(str, frame.columns))), frame.columns.dtype.kind != "i"
+    return Table(names, columns, np.arange(len(frame)), named, source="the rules")
+
+
+def _from_cells(cells: Table, reading: Reading, hints: Sequence[str | None]) -> RuleTable:
+    check_count(cells.source, len(cells.rows))
+    results, tested, notes = _roles(cells, reading, hints)
+    places = [cells.where([row]) for row in range(len(cells.rows))]
+    dialect = Dialect(False, reading.decimal, reading.dates)
+    parse = cache(lambda text: parse_condition(text, dialect))
+    columns = []
+    for index in tested:
+        column = []
+        for text, place in zip(map(cell_text, cells.columns[index].tolist()), places, strict=True):
+            try:
+                column.append(parse(text))
+            except Unreadable as why:
+                raise cell_fault(cells.source, place, cells.names[index], text, str(why)) from None
+        columns.append(column)
+        if reading.decimal is None and (
+            lists := [c.text for c in column if re.fullmatch(r"-?\d+,\d+", c.text)]
+        ):
+            notes.append(f"{quoted(lists[0])} is read as a list of two numbers; see --decimal.")
+    outputs = zip(*(_labels(cells, index) for index in results), strict=True)
+    labels, words = combined(cells.source, list(outputs)), _named(cells, reading.categorical)
+    return RuleTable(
+        tuple(Input(cells.names[at], "category" if at in words else None) for at in tested),
+        tuple(map(Rule, zip(*columns, strict=True), labels, places)),
+        " / ".join(cells.names[index] for index in results),
+        cells.source,
+        named=cells.named,
+        notes=(*cells.notes, *notes),
+    )
+
+
+def _named(cells: Table, items: Iterable[Any], flag: str = "--categorical") -> list[int]:
+    items = split_lists(items, lambda item: cells.look_up(item) is not None)
+    return [cells.find(item, flag) for item in items]
+
+
+def _roles(
+    cells: Table, reading: Reading, hints: Sequence[str | None]
+) -> tuple[list[int], list[int], list[str]]:
+    """The output columns, the input columns, and a note on those that are left out."""
+    results = _named(cells, _items(reading.label), "--label")
+    for name in filter(None, () if results else (*hints, *LABEL_NAMES[:3])):
+        if not results and (found := find_name(cells.names, name)) is not None:
+            results = [found]
+    kept = {*results, *_named(cells, reading.keep, "--keep")}
+    remarks = [at for at, name in enumerate(cells.names) if _REMARKS.fullmatch(folded(name))]
+    dropped = sorted({*remarks} - kept | {*_named(cells, reading.drop, "--drop")})
+    free = [at for at in range(len(cells.names)) if at not in dropped]
+    results = results or free[-1:]
+    if not (tested := [at for at in free if at not in results]):
+        raise InputError(f"{cells.source} needs at least one input column and one output column.")
+    left_out = listed(quoted(cells.names[at]) for at in dropped)
+    return results, tested, [f"No inputs of the rules: {left_out}; see --keep."] * bool(dropped)
+
+
+def _labels(cells: Table, index: int) -> list[Label]:
+    values = cells.columns[index].tolist()
+    values = [re.sub(r'^"([^"]*)"$', r"\1", v) if isinstance(v, str) else v for v in values]
+    column = np.array([None if v == "-" else v for v in values], object)
+    if cells.written:
+        column = np.array([cell_text(value) for value in column], TEXT)
+    classes, y = read_labels(replace(cells, labels=column, label=cells.names[index]))
+    return [classes[k] for k in y]
+
+
+def _with_policy(table: RuleTable, options: RuleOptions) -> RuleTable:
+    policy = table.policy if options.hit_policy is None else options.hit_policy
+    policy = policy.lower() if isinstance(policy, str) else policy
+    check_choice("hit policy", policy, POLICIES)
+    table, labels = replace(table, policy=policy), table.labels
+    if options.priority is not None:
+        if policy != "priority":
+            raise InputError("--priority needs --hit-policy priority.")
+        wanted = split_lists(_items(options.priority), lambda item: item in map(str, labels))
+        order = [labels[find_class(labels, label)] for label in wanted]
+        return replace(table, priority=tuple(dict.fromkeys((*order, *labels))))
+    if policy != "priority" or table.priority:
+        return table
+    note = f"The labels rank as they first stand: {listed(map(quoted, labels))}; see --priority."
+    return replace(table, priority=labels, notes=(*table.notes, note))
+
+
+def _known_or_new(labels: Sequence[Label], label: Any) -> Label:
+    try:
+        return labels[find_class(labels, label)]
+    except InputError:
+        label = label.item() if isinstance(label, np.generic) else label
+    numbers = all(type(known) is int for known in labels) and re.fullmatch(r"-?\d+", str(label))
+    return int(label) if numbers else label  # type: ignore[no-any-return]

@@ -1,0 +1,194 @@
+"""All the inputs of a domain: which numbers they are, and how to name them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from constructor.data.rules.boxes import Boxes
+from constructor.model.domain import Domain, fraction, reach_of
+from constructor.model.schema import Column
+from constructor.support.wording import listed, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The rows of ``dtype`` that lie in ``domain``, with NaN in the ``optional`` columns.
+
+    A column with categories has a flag in `Boxes` for each, and a last one for a missing value.
+    """
+
+    columns: tuple[Column, ...]
+    optional: np.ndarray
+    dtype: np.dtype
+    domain: Domain
+
+    @classmethod
+    def widest(cls, columns: Sequence[Column], optional: np.ndarray, dtype: np.dtype) -> "Space":
+        """Every finite number, and every category."""
+        top = np.full(len(columns), float(np.finfo(dtype).max))
+        return cls(tuple(columns), optional, dtype, Domain(-top, top, 0 * top, 0 * top))
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The number of categories in each column."""
+        return np.array([len(column.categories) for column in self.columns])
+
+    @cached_property
+    def owner(self) -> np.ndarray:
+        """The column of each flag."""
+        return np.repeat(np.arange(len(self.codes)), np.where(self.codes, self.codes + 1, 0))
+
+    @cached_property
+    def flag_values(self) -> np.ndarray:
+        """The code that each flag stands for, or NaN."""
+        code = np.arange(len(self.owner)) - self.owner.searchsorted(self.owner)
+        return np.where(code < self.codes[self.owner], code, np.nan)
+
+    @cached_property
+    def everything(self) -> Boxes:
+        """The one box that holds all inputs."""
+        low = np.full((1, len(self.codes)), -np.inf)
+        return self.snapped(Boxes(low, -low, np.ones((1, len(self.owner)), bool), self.owner))
+
+    def with_domain(self, **changes: Any) -> "Space":
+        """The space with some fields of its domain changed, and with ends that lie in it."""
+        domain = replace(self.domain, **changes)
+        reach = np.minimum(reach_of(domain.step), np.finfo(self.dtype).max)
+        low, high = np.maximum(domain.low, -reach), np.minimum(domain.high, reach)
+        space = replace(self, domain=replace(domain, low=low, high=high))
+        return replace(self, domain=replace(domain, low=space.up(low), high=space.down(high)))
+
+    def up(self, values: np.ndarray, column: Any = slice(None)) -> np.ndarray:
+        """The least number of the domain that is not under each value, or inf."""
+        d = self.domain
+        return self._up(values, d.low[column], d.high[column], d.sliver[column], d.step[column])
+
+    def down(self, values: np.ndarray, column: Any = slice(None)) -> np.ndarray:
+        """The largest number of the domain that is not over each value, or -inf."""
+        d = self.domain
+        low, high = -d.high[column], -d.low[column]
+        return 0.0 - self._up(-values, low, high, d.sliver[column], d.step[column])
+
+    def before(self, values: Any, column: Any = slice(None)) -> np.ndarray:
+        """The largest number of the domain under each value, or -inf."""
+        with np.errstate(over="ignore"):
+            return self.down(np.nextafter(values, -np.inf), column)
+
+    def snapped(self, boxes: Boxes) -> Boxes:
+        """The parts of ``boxes`` that lie in this space. Some may be empty."""
+        low = np.where(self.optional & (boxes.low == -np.inf), -np.inf, self.up(boxes.low))
+        code, d, coded = self.flag_values, self.domain, self.codes > 0
+        known = (d.low[self.owner] <= code) & (code <= d.high[self.owner])
+        known &= (code == 0) | (code >= d.sliver[self.owner])
+        allowed = boxes.allowed & np.where(np.isnan(code), self.optional[self.owner], known)
+        end = self.up(boxes.end)
+        return Boxes(np.where(coded, 0.0, low), np.where(coded, np.inf, end), allowed, self.owner)
+
+    def points(self, X: np.ndarray) -> Boxes:
+        """A box for each row, which holds that row alone."""
+        values = np.where(np.isnan(X), -np.inf, X).astype(np.float64)
+        with np.errstate(over="ignore"):
+            end = np.nextafter(values, np.inf)
+        flags = X[:, self.owner]
+        allowed = (flags == self.flag_values) | (np.isnan(flags) & np.isnan(self.flag_values))
+        return self.snapped(Boxes(values, end, allowed, self.owner))
+
+    def pick(self, boxes: Boxes, near: np.ndarray, random: Any = None) -> np.ndarray:
+        """A row in each box: the numbers next to ``near``, and the first or a random category."""
+        high = self.before(boxes.end)
+        with np.errstate(invalid="ignore"):
+            X = np.minimum(np.maximum(self.up(np.nan_to_num(near)), boxes.low), high)
+        X = np.where((near == -np.inf) & (boxes.low == -np.inf) | (X == -np.inf), np.nan, X)
+        scores = boxes.allowed * (1 if random is None else 1 + random.random(boxes.allowed.shape))
+        for column in np.flatnonzero(self.codes):
+            own = self.owner == column
+            X[:, column] = self.flag_values[own][scores[:, own].argmax(axis=1)]
+        return X.astype(self.dtype)
+
+    def example(self, box: Boxes) -> np.ndarray:
+        """A row of one box that is easy to read: whole numbers near 0, where it has any."""
+        low, high = self.up(box.low), self.before(box.end)
+        whole = np.clip(0.0, np.ceil(low), np.floor(high))
+        middle = low / 2 + np.maximum(high, low) / 2
+        return np.asarray(self.pick(box, np.where(np.ceil(low) <= high, whole, middle))[0])
+
+    def value(self, index: int, x: float) -> str | float | bool | None:
+        """One entry of a row as the table would have it."""
+        column = self.columns[index]
+        if np.isnan(x):
+            return None
+        if column.categories:
+            return bool(x) if column.kind == "boolean" else column.categories[int(x)]
+        if column.kind == "date" and -719_162 <= x < 2_932_896:  # The years 1 to 9999.
+            moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(days=float(x))
+            return moment.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
+        return int(x) if x % 1 == 0 and abs(x) < 1e15 else float(str(self.dtype.type(x)))
+
+    def values(self, row: np.ndarray) -> dict[str, Any]:
+        """A row by the names of its columns."""
+        return {column.name: self.value(at, row[at]) for at, column in enumerate(self.columns)}
+
+    def describe(self, box: Boxes) -> list[dict[str, Any]]:
+        """One box in JSON's types, with the domain's slivers and steps."""
+        low, high, d = self.up(box.low)[0], self.before(box.end)[0], self.domain
+        entries = []
+        for at, column in enumerate(self.columns):
+            entry: dict[str, Any] = {"name": column.name}
+            if column.categories:
+                flags = box.allowed[0, self.owner == at]
+                entry["categories"] = [column.categories[k] for k in np.flatnonzero(flags[:-1])]
+            else:
+                entry |= {"low": float(low[at]), "high": float(high[at])}
+                entry |= {"sliver": float(d.sliver[at]), "step": float(d.step[at])}
+            entries.append(entry)
+        return entries
+
+    def _up(self, values: np.ndarray, low: Any, high: Any, sliver: Any, step: Any) -> np.ndarray:
+        values = np.maximum(values, low)
+        with np.errstate(over="ignore"):
+            rounded = values.astype(self.dtype)
+            rounded = np.where(rounded < values, np.nextafter(rounded, np.inf), rounded)
+        values = np.where(np.abs(rounded) < sliver, sliver * (rounded > 0), rounded).astype(float)
+        values = np.where(step == 1, np.ceil(values), values)
+        if np.any(stepped := (step > 0) & (step != 1)):
+            (times, over), least = fraction(step, self.dtype), values
+            with np.errstate(all="ignore"):
+                for more in (2, 1, 0, -1):
+                    count = np.floor(values / step) + more
+                    multiple = count.astype(self.dtype) * times / over
+                    least = np.where(stepped & (multiple >= values), multiple, least)
+            values = least
+        return np.where(values > high, np.inf, values + 0.0)
+
+
+def in_words(values: dict[str, Any]) -> str:
+    """A row of `Space.values`, for a message."""
+    words = {None: "missing"}
+    return listed((f"{name} = {words.get(x, x)}" for name, x in values.items()), 12)
+
+
+def domain_in_words(space: Space, entries: Sequence[dict[str, Any]]) -> list[tuple[str, str]]:
+    """The name of each column of `Space.describe`, and its values. Columns that are alike share a line."""
+    lines: list[tuple[list[str], str]] = []
+    for at, entry in enumerate(entries):
+        if "categories" in entry:
+            words = listed(map(quoted, entry["categories"]), 12)
+        else:
+            low, high = space.value(at, entry["low"]), space.value(at, entry["high"])
+            unit = "days" if space.columns[at].kind == "date" else "numbers"
+            step = {0: unit, 1: f"whole {unit}"}.get(
+                entry["step"], f"multiples of {entry['step']:g}"
+            )
+            words = f"{step} from {low} to {high}"
+            if entry["sliver"]:
+                sliver = space.dtype.type(entry["sliver"])
+                words += f", but of those under {sliver!s} in size only 0"
+        words += ", or missing" * bool(space.optional[at])
+        if not lines or lines[-1][1] != words:
+            lines.append(([], words))
+        lines[-1][0].append(entry["name"])
+    return [(listed(names, 6), words) for names, words in lines]

@@ -1,0 +1,208 @@
+"""The two claims about rules, and the domain on which they are made."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from constructor.data.rules.binding import Rules
+from constructor.data.rules.space import Space
+from constructor.errors import InputError
+from constructor.model.domain import LEAST_VOTE, Domain
+from constructor.model.layers import Model
+from constructor.proof.certificate import Certificate
+from constructor.proof.claims import Claim, Outcome
+from constructor.proof.hashes import hash_data, hash_weights
+from constructor.proof.premises import assumptions, check_model, has_finite_weights
+from constructor.proof.rules.answers import abstains, row_logits
+from constructor.proof.rules.cells import feature_ends
+from constructor.proof.rules.coverage import Counterexample, Coverage
+from constructor.proof.rules.enclosure import Ends, enclosure_of
+from constructor.proof.rules.search import Search
+
+_MOST_COUNTEREXAMPLES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Obedience:
+    """A network must give the label of the ``rules`` on every input that one applies to.
+
+    gaps: and its output ``valid`` must be false on all others.
+    stated: the domain that its maker claims, which is checked as well as the graph's own.
+    seconds: the search gives up after so long.
+    """
+
+    rules: Rules
+    gaps: bool = False
+    stated: Coverage | None = None
+    seconds: float = math.inf
+
+
+def prove_rules(
+    models: Sequence[Model], asked: Obedience, rows: Certificate | None = None
+) -> Certificate:
+    """The certificate for the rules, joined with the one for the ``rows``."""
+    model, table = models[0], asked.rules.table
+    if model.python_only:
+        raise InputError("A Python-only activation has no error bound, so nothing can be proved.")
+    for each in models:
+        check_model(each)
+    with np.errstate(all="ignore"):
+        rules = asked.rules.on(claimed_space(model, asked))
+        # Else a file could make any rule hold by leaving its inputs out.
+        left_out = sorted({*asked.rules.rule.tolist()} - {*rules.rule.tolist()})
+        undecided = dict.fromkeys(
+            map(rules.place, left_out), "it lies outside the network's domain"
+        )
+        if not len(asked.rules.boxes):
+            raise InputError(f"No rule of {table.source} applies to any input of the domain.")
+        wrong: list[Counterexample] = []
+        for each in models if len(rules.boxes) else ():
+            found, unsettled = _decide(each, rules, asked.gaps, asked.seconds / len(models))
+            wrong, undecided = wrong + found, unsettled | undecided
+    outcome = Outcome(
+        not wrong and not undecided, counterexamples=tuple(wrong[:_MOST_COUNTEREXAMPLES])
+    )
+    coverage = Coverage(
+        table.sha256,
+        len(table.rules),
+        table.policy,
+        table.default,
+        table.chosen_default,
+        tuple(rules.space.describe(rules.within)),
+        model.domain is not None,
+        "invalid" if asked.gaps else "free",
+        tuple({"rule": place, "reason": reason} for place, reason in undecided.items()),
+    )
+    claims = tuple(Claim("rules", name, outcome) for name in ("exact", model.arithmetic))
+    subject = "the stated domain" if rows is None else "these rows and the stated domain"
+    first = (
+        f"The claims are about {subject}, with inputs and thresholds rounded to {model.dtype}. "
+        "To a runtime that flushes subnormal inputs, they are 0."
+    )
+    if rows is None:
+        no_rows = hash_data(np.empty((0, model.columns), model.dtype), np.empty(0, np.int64))
+        rows = Certificate(
+            rows=0,
+            dtype=model.arithmetic,
+            findings=(),
+            margin=None,
+            weights_sha256=hash_weights(model),
+            data_sha256=no_rows,
+            assumptions=assumptions(model),
+            classes=rules.classes[: model.n_classes],
+            hidden=model.hidden,
+        )
+    sentences = (first, *rows.assumptions[1:])
+    return replace(rows, findings=rows.findings + claims, rules=coverage, assumptions=sentences)
+
+
+def widest_space(model: Model, space: Space, fits: Callable[[Ends], bool]) -> Space:
+    """``space``, with its open ends drawn in to the largest power of two whose logits ``fits``."""
+    enclosure, domain, info = enclosure_of(model), space.domain, np.finfo(space.dtype)
+
+    def within(power: int) -> Space:
+        reach = np.where(space.codes > 0, np.inf, 2.0**power)
+        low = np.where(domain.low == info.min, np.fmin(-reach, domain.high), domain.low)
+        high = np.where(domain.high == info.max, np.fmax(reach, domain.low), domain.high)
+        return space.with_domain(low=low.clip(info.min), high=high.clip(None, info.max))
+
+    least, most = 0, info.maxexp
+    while most - least > 1:
+        tried = within(power := (least + most) // 2)
+        with np.errstate(all="ignore"):
+            logits = enclosure.run(*feature_ends(model.encoding, tried, tried.everything))[-1]
+        least, most = (power, most) if logits.sound[0] and fits(logits) else (least, power)
+    return within(least)
+
+
+def claimed_space(model: Model, asked: Obedience) -> Space:
+    """The ends that the user gave; elsewhere all that the graph or its maker calls its domain."""
+    space, stated = asked.rules.space, asked.stated
+    if model.domain is None and stated is None:
+        return widest_space(model, space, lambda _: True)
+    full = Space.widest(space.columns, space.optional, space.dtype).domain
+    domains = [] if model.domain is None else [model.domain]
+    if stated is not None:
+        low, high, sliver, step = (
+            np.array([column.get(key, absent[0]) for column in stated.domain], float)
+            for key, absent in list(vars(full).items())[:4]
+        )
+        sliver = sliver.clip(0, full.high).astype(space.dtype).astype(float)
+        domains.append(Domain(low.clip(full.low), high.clip(None, full.high), sliver, step))
+        domains += [full] * (stated.guarded and model.domain is None)
+    given, coded, steps = space.domain, space.codes > 0, np.array([d.step for d in domains])
+    low, high = np.min([d.low for d in domains], 0), np.max([d.high for d in domains], 0)
+    return space.with_domain(
+        low=np.where(coded | (given.low > full.low), given.low, low),
+        high=np.where(coded | (given.high < full.high), given.high, high),
+        sliver=np.where(coded, 0, np.maximum(given.sliver, np.min([d.sliver for d in domains], 0))),
+        step=np.where(coded | (given.step > 0) | (steps != steps[0]).any(0), given.step, steps[0]),
+    )
+
+
+def _decide(
+    model: Model, rules: Rules, gaps: bool, seconds: float
+) -> tuple[list[Counterexample], dict[str, str]]:
+    """The inputs that run wrong; and, if there are none, why each rule that is left open is so."""
+    if not has_finite_weights(model):
+        return [], {"all": "the network has weights that are not finite"}
+    if model.domain is not None and not _holds_all(model.domain, rules.space):
+        found = [_counterexample(rules, row, None) for row in _refused(model.domain, rules)]
+        return found, {} if found else {"all": "the network's domain is narrower than is asked"}
+    search = Search(model, rules, gaps, seconds)
+    search.run()
+    if rows := [row for _, row in sorted(search.wrong.items())][:_MOST_COUNTEREXAMPLES]:
+        logits = row_logits(search.enclosure, np.array(rows))
+        silent = (logits.high < LEAST_VOTE).all(axis=0) & abstains(model)
+        got = [
+            None if s else int(k) for s, k in zip(silent, logits.low.argmax(axis=0), strict=True)
+        ]
+        return [_counterexample(rules, *pair) for pair in zip(rows, got, strict=True)], {}
+    late = f"the time limit of {seconds:g} s was reached"
+    reason = late if search.out_of_time else "logits tie, overflow or are not safe from rounding"
+    places = [*map(rules.place, rules.rule.tolist()), "the gaps"]
+    return [], {places[goal]: reason for goal in sorted(search.undecided)}
+
+
+def _holds_all(domain: Domain, space: Space) -> bool:
+    """Whether every value of ``space`` lies in ``domain``."""
+    asked, numbers = space.domain, space.codes == 0
+    holds = (domain.low <= asked.low) & (asked.high <= domain.high)
+    whole = (asked.step >= 1) & (domain.step <= 1)
+    holds &= (domain.step == 0) | (asked.step == domain.step) | whole
+    clear = (asked.low >= domain.sliver) | (asked.high <= -domain.sliver)
+    holds &= clear | (np.maximum(asked.sliver, asked.step / 2) >= domain.sliver)
+    codes = (domain.low <= 0) & (domain.high >= space.codes - 1) & (domain.sliver <= 1)
+    codes &= domain.step <= 1
+    return bool(np.where(numbers, holds, codes).all())
+
+
+def _refused(domain: Domain, rules: Rules) -> list[np.ndarray]:
+    """A row that a rule applies to and ``domain`` leaves out, if one is at hand."""
+    space, boxes = rules.space, rules.boxes
+    inner = space.pick(boxes, np.full(boxes.low.shape, 0.5)).astype(np.float64)
+    nearby = (space.before(domain.low), np.nextafter(domain.high, np.inf))
+    for near in (
+        *nearby,
+        inner + domain.step / 2,
+        inner - domain.step / 2,
+        domain.sliver / 2,
+        -domain.sliver / 2,
+    ):
+        X = space.pick(boxes, np.broadcast_to(np.nan_to_num(near), inner.shape))
+        if (outside := ~domain.holds(X).all(axis=1)).any():
+            return [X[outside.argmax()]]
+    return []
+
+
+def _counterexample(rules: Rules, row: np.ndarray, got: int | None) -> Counterexample:
+    (box,) = rules.first_hits(row[None])
+    return Counterexample(
+        tuple(row.tolist()),
+        rules.space.values(row),
+        None if box < 0 else rules.place(rules.rule[box]),
+        None if box < 0 else rules.classes[rules.label[box]],
+        None if got is None else rules.classes[got],
+    )
