@@ -57,7 +57,7 @@ def from_rules(
     rules = bind(table, schema, encoding.optional, dtype)
     model, found = table_network(rules, encoding, options.max_nodes)
     faces = tuple(tuple(np.flatnonzero(cell).tolist()) for cell in model.layers[1].weight)
-    recorded = {"method": "rules", "activation": "relu", "dtype": model.arithmetic}
+    recorded: dict[str, Any] = {"method": "rules", "activation": "relu", "dtype": model.arithmetic}
     recorded |= {"default_class": table.default, "hit_policy": table.policy}
     fate = "valid is false there" if table.default is None else "The default class is given there"
     models = [model]
@@ -94,12 +94,10 @@ def from_rows_and_rules(
     rules = bind(table, schema, dataset.encoding.optional, dataset.X.dtype)
 
     fitted = fit(dataset, options)
-    left_out = np.isin(dataset.rows, fitted.certificate.dropped_rows)
-    assert not left_out.any()
     model, found = obeying(fitted.model, rules, dataset.X, options.node_limit)
     schema = replace(schema, classes=rules.classes)
     dataset, margin = replace(dataset, schema=schema), fitted.certificate.guarantee
-    balls = margin and stated_balls(fitted.model, dataset, margin)
+    balls = stated_balls(fitted.model, dataset, margin) if margin else None
     specification = Specification(dataset, balls, Obedience(found.rules))
     recorded = fitted.options | {"hit_policy": table.policy}
     network = _proved([model], specification, schema, recorded, fitted.faces_of_parts, options.jobs)

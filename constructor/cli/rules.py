@@ -38,7 +38,8 @@ def build_with_rules(
 
     for target in filter(None, (output, report)):
         check_target(target, rules.source)
-    choices, read = RuleOptions(**rules.keywords), ()
+    choices = RuleOptions(**rules.keywords)
+    read: tuple[str, ...] = ()
     try:
         with progress(quiet):
             rows = (
@@ -71,7 +72,8 @@ def build_with_rules(
         sizes, kind = listed(f"{size:,}" for size in network.hidden), network.model.arithmetic
         say("\n".join([*read, *network.notes, ""]))
         say(
-            f"Built a network in {kind} for {len(network.classes):,} classes, with hidden layers of {sizes} nodes."
+            f"Built a network in {kind} for {len(network.classes):,} classes, with hidden layers "
+            f"of {sizes} nodes."
         )
         if built.rows is not None:
             say(f"Proved: all {certificate.rows:,} rows get their own label.")

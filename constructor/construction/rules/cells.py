@@ -1,4 +1,4 @@
-"""From a table's boxes to as few cells as is cheap to find, each with a level that settles overlaps."""
+"""From a table's boxes to fewer cells, each with a level that settles overlaps."""
 
 from dataclasses import dataclass
 
@@ -44,7 +44,7 @@ def rule_cells(review: Review, may_rest: bool) -> RuleCells:
 
 
 def _levels(boxes: Boxes, label: np.ndarray, ranked: bool) -> np.ndarray:
-    """For boxes from the strongest down: one more than any later box of another label that it meets."""
+    """Each box stands one level above all later boxes of other labels that it meets."""
     level = np.zeros(len(boxes), np.intp)
     for at in reversed(range(len(boxes) - 1 if ranked else 0)):
         later = slice(at + 1, None)

@@ -10,7 +10,7 @@ from constructor.support.wording import quoted
 
 
 def on_widest_domain(rules: Rules, X: np.ndarray | None = None) -> Rules:
-    """``rules`` on that domain, which holds every threshold, every end asked for and the rows ``X``.
+    """``rules`` on that domain, which holds the thresholds, the ends asked for and the rows ``X``.
 
     A face's weight is one over the distance between the two values that it tells apart. Next to 0
     that weight would overflow, so there a sliver is left out.

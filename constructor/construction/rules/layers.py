@@ -1,6 +1,6 @@
 """From cells to layers whose values are whole numbers, so that rounding changes nothing.
 
-Let t be a threshold and p the value of the domain just under it, and g the largest power of two up to
+Let t be a threshold, p the value of the domain just under it, and g the largest power of two up to
 t - p. The face relu(t/g - x/g) is 0 from t on and at least 1 below; relu(x/g - p/g) is the reverse.
 A cell, relu(1 - its faces), is then 1 in its box and 0 outside. It votes for its class and against
 all others, so two cells that disagree by mistake leave no class with a vote.

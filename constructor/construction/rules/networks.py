@@ -51,13 +51,13 @@ def obeying(
     found = review(rules.on(rules.space.with_domain(low=low, high=high)))
     space, classes = found.rules.space, len(rules.classes)
     theirs = rule_layers(rule_cells(found, may_rest=False), space, model.encoding, classes)
-    model = _with_classes(_unscaled(model, theirs[0].weight.any(axis=0)), classes)
+    model = _with_classes(_unscaled(model, np.count_nonzero(theirs[0].weight, axis=0) > 0), classes)
     ours, depth = list(model.layers), max(len(model.layers), len(theirs))
     ours, theirs = _deepened(ours, depth), _deepened(theirs, depth)
     widths = [len(a.bias) + len(b.bias) for a, b in zip(ours[:-1], theirs[:-1], strict=True)]
     check_size((len(model.encoding.source), *widths, classes), max_nodes)
 
-    layers = []
+    layers: list[Dense] = []
     for a, b in zip(ours[:-1], theirs[:-1], strict=True):
         weight = block_diag(a.weight, b.weight) if layers else np.vstack([a.weight, b.weight])
         layers.append(Dense(weight, np.concatenate([a.bias, b.bias]), RELU))

@@ -30,7 +30,7 @@ class Rules:
 
     within: the one box that holds all inputs of which anything is asked.
     rule, rank, label: for each box, its place in ``table.rules`` (one past the end for the
-        default); its rank, where the least wins and equals must agree; and its place in ``classes``.
+        default); its rank, where the least wins and equals agree; and its index in ``classes``.
     classes: those of the network, and then any that only the table has.
     """
 
@@ -119,8 +119,9 @@ def input_places(table: RuleTable, schema: Schema) -> list[int | None]:
         if len(found) == len(names):
             return list(range(len(names)))
         raise InputError(
-            f"{table.source} has {counted(len(found), 'input')} and the network {len(names):,}, and "
-            f"they cannot be matched by name. Give a column for each, or call them {listed(names, 3)}."
+            f"{table.source} has {counted(len(found), 'input')} and the network {len(names):,}, "
+            "and they cannot be matched by name. Give a column for each, or call them "
+            f"{listed(names, 3)}."
         )
     for index, (column, at) in enumerate(zip(table.inputs, found, strict=True)):
         used = any(rule.conditions[index] != ANY for rule in table.rules)
@@ -179,7 +180,8 @@ def _values(condition: Condition, space: Space, at: int, lenient: bool = False) 
     for value in condition.values:
         if value.kind == "category" or (value.kind == "date") != (column.kind == "date"):
             raise Unreadable(f"does not fit a column of {column.kind}s.")
-    least, spans = -float(np.finfo(space.dtype).max), []
+    least = -float(np.finfo(space.dtype).max)
+    spans: list[Interval] = []
     for low, end in sorted(_interval(item, space.dtype) for item in condition.items):
         if spans and low <= spans[-1][1]:
             spans[-1] = (spans[-1][0], max(end, spans[-1][1]))

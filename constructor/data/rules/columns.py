@@ -68,9 +68,10 @@ def without_conflicts(dataset: Dataset, rules: Rules) -> Dataset:
         return dataset
     if dataset.conflicts == "error" or len(wrong) == len(hits):
         row, box = wrong[0], hits[wrong[0]]
+        values = in_words(rules.space.values(dataset.X[row]))
         raise InputError(
             f"The rules conflict with {counted(len(wrong), 'row')} of {dataset.source}: "
-            f"{dataset.where(wrong)}. The first has {in_words(rules.space.values(dataset.X[row]))}, "
+            f"{dataset.where(wrong)}. The first has {values}, "
             f"for which {rules.place(rules.rule[box])} of {rules.table.source} gives "
             f"{quoted(rules.classes[rules.label[box]])}."
             + " --conflicts drop leaves such rows out."

@@ -45,7 +45,7 @@ from constructor.support.wording import counted, listed, quoted
 
 _XML = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<\0?[?!a-zA-Z]")
 _REMARKS = re.compile(r"#|rule(id|no|number|name)?|id|comments?|notes?|description|annotations?")
-_FOR_ROWS = ("labels", "classes", "parts", "first_index")
+_FOR_ROWS = ("labels", "drop_unlabelled", "classes", "parts", "first_index")
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class RuleOptions:
 
 def read_rules(
     source: Any,
-    options: RuleOptions = RuleOptions(),  # noqa: B008
+    options: RuleOptions = RuleOptions(),
     *,
     default: Any = None,
     outputs: Sequence[str | None] = (),
@@ -82,10 +82,10 @@ def read_rules(
     ``default`` is the label for inputs that hit no rule. ``outputs`` are names by which to know
     the output column. The inputs' ``domain``, ``integer`` and ``step`` are left to `narrowed`.
     """
-    for name in _FOR_ROWS:
-        if reading.get(name) is not None:
-            raise InputError(f"--{name.replace('_', '-')} is about rows, and there are only rules.")
-    how = checked_reading({"header": True} | reading)
+    for key in _FOR_ROWS:
+        if reading.get(key) is not None:
+            raise InputError(f"--{key.replace('_', '-')} is about rows, and there are only rules.")
+    how = replace(checked_reading({"header": True} | reading), verbatim=True)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     if name is not None and (content := _dmn_content(name)) is not None:
         table = dmn.read_dmn(content, name, options.decision)
@@ -225,6 +225,11 @@ def _from_cells(cells: Table, reading: Reading, hints: Sequence[str | None]) -> 
         if reading.decimal is None and (
             lists := [c.text for c in column if re.fullmatch(r"-?\d+,\d+", c.text)]
         ):
+            if cells.separator == ";":
+                raise InputError(
+                    f"In {cells.source}, {quoted(lists[0])} may be a list or one number. "
+                    "Give --decimal point for a list, or --decimal comma."
+                )
             notes.append(f"{quoted(lists[0])} is read as a list of two numbers; see --decimal.")
     outputs = zip(*(_labels(cells, index) for index in results), strict=True)
     labels, words = combined(cells.source, list(outputs)), _named(cells, reading.categorical)
@@ -265,7 +270,10 @@ def _roles(
 def _labels(cells: Table, index: int) -> list[Label]:
     values = cells.columns[index].tolist()
     values = [re.sub(r'^"([^"]*)"$', r"\1", v) if isinstance(v, str) else v for v in values]
-    column = np.array([None if v == "-" else v for v in values], object)
+    for row, text in enumerate(map(cell_text, values)):
+        if text.strip() in ("", "-"):
+            raise cells.fault(row, index, "the rule has no output.")
+    column = np.array(values, object)
     if cells.written:
         column = np.array([cell_text(value) for value in column], TEXT)
     classes, y = read_labels(replace(cells, labels=column, label=cells.names[index]))

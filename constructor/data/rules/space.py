@@ -102,7 +102,7 @@ class Space:
         high = self.before(boxes.end)
         with np.errstate(invalid="ignore"):
             X = np.minimum(np.maximum(self.up(np.nan_to_num(near)), boxes.low), high)
-        X = np.where((near == -np.inf) & (boxes.low == -np.inf) | (X == -np.inf), np.nan, X)
+        X = np.where((near == -np.inf) & (boxes.low == -np.inf) | (-np.inf == X), np.nan, X)
         scores = boxes.allowed * (1 if random is None else 1 + random.random(boxes.allowed.shape))
         for column in np.flatnonzero(self.codes):
             own = self.owner == column
@@ -172,7 +172,7 @@ def in_words(values: dict[str, Any]) -> str:
 
 
 def domain_in_words(space: Space, entries: Sequence[dict[str, Any]]) -> list[tuple[str, str]]:
-    """The name of each column of `Space.describe`, and its values. Columns that are alike share a line."""
+    """The columns of `Space.describe` and their values. Columns that are alike share a line."""
     lines: list[tuple[list[str], str]] = []
     for at, entry in enumerate(entries):
         if "categories" in entry:

@@ -26,9 +26,8 @@ def judge(model: Model, logits: Ends, label: np.ndarray) -> tuple[np.ndarray, np
     # ArgMax gives a tie to the first class.
     ties = (low >= high[own, boxes]) & (np.arange(len(low))[:, None] < own)
     wrong = ~known | (lead(high, low, own) < -needed) | ties.any(axis=0)
-    silent, speaks = np.zeros(len(label), bool), np.ones(len(label), bool)
-    if abstains(model):
-        silent, speaks = (high < LEAST_VOTE).all(axis=0), (low >= LEAST_VOTE).any(axis=0)
+    silent = (high < LEAST_VOTE).all(axis=0) & abstains(model)
+    speaks = (low >= LEAST_VOTE).any(axis=0) | (not abstains(model))
     right = np.where(label == NO_ANSWER, silent, right & speaks)
     wrong = np.where(label == NO_ANSWER, speaks, wrong | silent)
     return right & logits.sound, wrong & logits.sound

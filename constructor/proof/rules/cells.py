@@ -23,9 +23,9 @@ def feature_ends(encoding: Encoding, space: Space, boxes: Boxes) -> tuple[np.nda
     present = low <= high
     may, must = missing.copy(), ~present
     equals = np.flatnonzero(kind == Feature.EQUALS)
-    code, column = constant[equals], source[equals]
-    known = (code >= 0) & (code < space.codes[column])
-    flag = np.where(known, space.owner.searchsorted(column) + code, 0).astype(np.intp)
+    code, owner = constant[equals], source[equals]
+    known = (code >= 0) & (code < space.codes[owner])
+    flag = np.where(known, space.owner.searchsorted(owner) + code, 0).astype(np.intp)
     may[:, equals] = boxes.allowed[:, flag] & known
     must[:, equals] = may[:, equals] & (low == high)[:, equals] & ~missing[:, equals]
     filler = np.where(kind == Feature.FILLED, constant, np.nan)  # NaN voids the bounds.

@@ -91,7 +91,7 @@ class Enclosure:
         return Ends(low, high, inputs.sound & (size + other < self.arithmetic.huge / 4))
 
     def steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The ReLUs of layer 1 that `reaches_one` can judge, their features, and which ones rise."""
+        """The ReLUs of layer 1 that `reaches_one` can judge, their features, and which rise."""
         first, width = self.layers[0], len(self.unscaled)
         known = self.unscaled[first.source % width]
         return first.single[known], first.source[known] % width, first.source[known] < width

@@ -19,7 +19,7 @@ _BLOCK_VALUES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class _Relaxed:
-    """A layer's sums are off by at most ``noise``, and its outputs lie between two lines in them."""
+    """A layer's outputs lie between two lines in its sums, which are off by ``noise`` at most."""
 
     weight: np.ndarray
     bias: np.ndarray

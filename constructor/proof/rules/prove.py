@@ -9,13 +9,13 @@ import numpy as np
 from constructor.data.rules.binding import Rules
 from constructor.data.rules.space import Space
 from constructor.errors import InputError
-from constructor.model.domain import LEAST_VOTE, Domain
+from constructor.model.domain import Domain
 from constructor.model.layers import Model
 from constructor.proof.certificate import Certificate
 from constructor.proof.claims import Claim, Outcome
 from constructor.proof.hashes import hash_data, hash_weights
 from constructor.proof.premises import assumptions, check_model, has_finite_weights
-from constructor.proof.rules.answers import abstains, row_logits
+from constructor.proof.rules.answers import NO_ANSWER, judge, row_logits
 from constructor.proof.rules.cells import feature_ends
 from constructor.proof.rules.coverage import Counterexample, Coverage
 from constructor.proof.rules.enclosure import Ends, enclosure_of
@@ -155,7 +155,7 @@ def _decide(
     search.run()
     if rows := [row for _, row in sorted(search.wrong.items())][:_MOST_COUNTEREXAMPLES]:
         logits = row_logits(search.enclosure, np.array(rows))
-        silent = (logits.high < LEAST_VOTE).all(axis=0) & abstains(model)
+        silent = judge(model, logits, np.full(len(rows), NO_ANSWER))[0]
         got = [
             None if s else int(k) for s, k in zip(silent, logits.low.argmax(axis=0), strict=True)
         ]

@@ -1,0 +1,103 @@
+"""The page that `build --rules --report` writes."""
+
+import os
+from collections.abc import Sequence
+
+from constructor.api.rules import Ruled
+from constructor.data.rules.check import Review
+from constructor.data.rules.space import domain_in_words
+from constructor.report.page import (
+    Block,
+    Bullets,
+    Facts,
+    Heading,
+    HtmlTable,
+    Picture,
+    Verdict,
+    page,
+)
+from constructor.report.views.rules import draw_rules, shown_columns
+from constructor.support.files import write_atomically
+from constructor.support.wording import counted, listed
+
+_MOST_RULES = 1_000
+
+
+def write_rules_report(
+    path: str | os.PathLike[str], built: Ruled, *, seconds: float, notes: Sequence[str] = ()
+) -> None:
+    """Write the page on a network that was built from rules, and proved, in ``seconds``."""
+    network, review = built.network, built.review
+    certificate, rules = network.certificate, review.rules
+    assert certificate.proved and certificate.rules is not None
+    rows = f", and gives each of the {counted(certificate.rows, 'row')} its label"
+    headline = f"Proved: the network obeys {certificate.rules}{rows * bool(certificate.rows)}."
+    details = [
+        f"That holds in exact arithmetic, and in any {certificate.dtype} runtime that meets the "
+        "certificate's assumptions, however it orders its sums.",
+        "Nothing is promised about other inputs that no rule applies to."
+        if certificate.rows
+        else "The output valid is true on just those inputs that the table gives a label.",
+    ]
+    facts = [
+        ("Input", f"{counted(len(network.schema.columns), 'column')} of {network.model.dtype}"),
+        ("Hidden layers", f"{listed(f'{size:,}' for size in network.hidden)} nodes"),
+        (counted(len(network.classes), "class", "classes"), listed(network.classes, 12)),
+        ("Hit policy", rules.table.policy),
+        ("Built and proved in", f"{seconds:.2f} s"),
+    ]
+    hashes = [("SHA-256 of the weights", certificate.weights_sha256)]
+    hashes += [("SHA-256 of the rules", certificate.rules.sha256)]
+    hashes += [("SHA-256 of the rows", certificate.data_sha256)] * bool(certificate.rows)
+    blocks: list[Block] = [
+        Verdict(headline, details, "proved"),
+        Heading("The network"),
+        Facts(facts),
+        Bullets(list(dict.fromkeys([*notes, *network.notes]))),
+    ]
+    if columns := shown_columns(rules):
+        figure = draw_rules(review, columns, built.rows)
+        blocks.append(Picture.of(figure, "The label that the rules give, over their two inputs."))
+    blocks += [
+        *_rules(review),
+        *_gaps(review),
+        Heading("The domain"),
+        Facts(domain_in_words(rules.space, certificate.rules.domain)),
+        Heading("The certificate"),
+        Facts(hashes),
+        Bullets(certificate.assumptions),
+        "This page is a record, not the proof. To prove a saved network again, run: "
+        "constructor verify MODEL.onnx --rules RULES",
+    ]
+    write_atomically(path, page(f"A network for {rules.table.source}", blocks))
+
+
+def _rules(review: Review) -> list[Block]:
+    table, dead = review.rules.table, set(review.dead_rules)
+    rows = [
+        [
+            rule.place,
+            *(c.text for c in rule.conditions),
+            str(rule.label),
+            "never fires" * (at in dead),
+        ]
+        for at, rule in enumerate(table.rules[:_MOST_RULES])
+    ]
+    if table.default is not None:
+        rows.append(["default", *["-"] * len(table.inputs), str(table.default), ""])
+    header = ["Rule", *(column.name for column in table.inputs), table.output, ""]
+    more = len(table.rules) - _MOST_RULES
+    return [Heading("The rules"), HtmlTable(header, rows), *[f"And {more:,} more."] * (more > 0)]
+
+
+def _gaps(review: Review) -> list[Block]:
+    if not review.gaps:
+        unknown = "None was found, but the search did not finish."
+        return [Heading("The gaps"), "There is none." if review.complete else unknown]
+    space = review.rules.space
+    rows = [
+        [str("missing" if x is None else x) for x in space.values(gap).values()]
+        for gap in review.gaps
+    ]
+    table = HtmlTable([column.name for column in space.columns], rows)
+    return [Heading("The gaps"), "No rule applies to these inputs, among others.", table]
