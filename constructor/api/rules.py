@@ -9,6 +9,7 @@ import numpy as np
 from constructor.api.network import Network
 from constructor.construction.pipeline import ProofFailedError, as_saved
 from constructor.construction.rules.networks import obeying, table_network
+from constructor.construction.suspects import without_suspects
 from constructor.data.dataset import Dataset
 from constructor.data.features import checked_dtype, choose_encoding
 from constructor.data.rules.binding import bind
@@ -30,7 +31,7 @@ from constructor.proof.readers.metadata import Metadata, describe_features
 from constructor.proof.rules.prove import Obedience
 from constructor.proof.specification import Specification, certify
 
-_FOR_ROWS = ("method", "solver", "margin", "scale")
+_FOR_ROWS = ("method", "solver", "margin", "scale", "suspects")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ def from_rows_and_rules(
     refuse_contradictions(rules)
     if len(outside := np.flatnonzero(~rules.space.domain.holds(dataset.X).all(axis=1))):
         raise InputError(f"In {dataset.source}, the domain leaves out {dataset.where(outside)}.")
-    dataset = without_conflicts(dataset, rules)
+    dataset = without_suspects(without_conflicts(dataset, rules), options)
     # Rows that were left out may have taken a class with them, so that only the rules have it.
     present = np.unique(dataset.y)
     if len(present) < 2:

@@ -77,14 +77,10 @@ def without_conflicts(dataset: Dataset, rules: Rules) -> Dataset:
             + " --conflicts drop leaves such rows out."
             * (dataset.conflicts == "error")
         )
-    kept = {
-        key: np.delete(getattr(dataset, key), wrong, axis=0)
-        for key in ("X", "y", "rows", "lines", "parts")
-        if getattr(dataset, key) is not None
-    }
+    kept = dataset.take(np.delete(np.arange(len(hits)), wrong))
     note = f"Left out, as they conflict with the rules: {dataset.where(wrong)}."
     dropped = tuple(sorted({*dataset.dropped_rows, *dataset.rows[wrong].tolist()}))
-    return replace(dataset, **kept, dropped_rows=dropped, notes=(*dataset.notes, note))
+    return replace(kept, dropped_rows=dropped, notes=(*dataset.notes, note))
 
 
 def _conditions(table: RuleTable, index: int) -> list[Condition]:
