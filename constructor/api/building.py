@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from constructor.api.network import Network
+from constructor.api.rules import from_rows_and_rules, from_rules
 from constructor.construction.assembly.activations import Activation, resolve_activation
 from constructor.construction.design import Design
 from constructor.construction.methods import designs
@@ -15,6 +16,7 @@ from constructor.construction.problem import Problem, pose
 from constructor.construction.suspects import advice_on_suspects, without_suspects
 from constructor.data.dataset import Dataset
 from constructor.data.load import from_arrays
+from constructor.data.rules.load import RuleOptions
 from constructor.errors import InputError, TooLargeError, for_caller
 from constructor.export.onnx_writer import attach_metadata
 from constructor.model.layers import Model
@@ -23,8 +25,8 @@ from constructor.proof.readers.metadata import Metadata, describe_features
 
 
 def build(
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     *,
     method: str = "compact",
     activation: str | Callable[[Any], Any] = "relu",
@@ -41,6 +43,7 @@ def build(
     jobs: int | None = None,
     seed: int = 0,
     suspects: str = "keep",
+    rules: Any = None,
     **reading: Any,
 ) -> Network:
     """Construct a network that gives each row of ``X`` its label in ``y``, and prove that it does.
@@ -63,7 +66,10 @@ def build(
     max_nodes: refuse a network with more nodes in its two hidden layers.
     jobs: the number of cores; all by default. It does not change the result.
     seed: the same seed gives the same network.
-    reading: further options for a table's columns, such as ``drop`` and ``categorical``.
+    rules: a decision table, as a path or a DataFrame. Alone, it is what the network is to equal;
+        with rows, it is obeyed on every input that it applies to.
+    reading: further options for a table's columns, such as ``drop`` and ``categorical``; and for
+        the rules ``hit_policy``, ``decision``, ``priority``, ``domain``, ``integer`` and ``step``.
 
     Raises `InputError` for bad data or options, and `NotProvedError` if no network is proved.
 
@@ -73,6 +79,12 @@ def build(
     """
     shape = activation, slope, solver, margin, scale, default_class, max_nodes, jobs, seed
     options = Options(method, *shape, dtype=dtype, suspects=suspects)
+    choices = RuleOptions.taken_from(reading, rules)
+    if X is None and y is None and rules is not None:
+        reading |= {"classes": classes, "parts": parts}
+        return from_rules(rules, choices, options, reading).network
+    if X is None:
+        raise InputError("There is nothing to build from. Give X and y, or --rules.")
     dataset = from_arrays(
         X,
         y,
@@ -82,7 +94,10 @@ def build(
         dtype=options.input_dtype,
         **reading,
     )
-    network = construct(dataset, options)
+    if rules is None:
+        network = construct(dataset, options)
+    else:
+        network = from_rows_and_rules(dataset, rules, choices, options, reading, construct).network
     # Nothing is printed here, so this is how a caller learns of an ID column or of rows left out.
     return replace(network, notes=(*network.notes, *map(for_caller, dataset.notes)))
 

@@ -72,8 +72,11 @@ class Network:
         return inference.logits(self.model, self._rows(X).X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The label of each row. The columns of a DataFrame are matched by name."""
-        return label_array(self.classes)[class_indices(self.model, self._rows(X))]
+        """The label of each row. The columns of a DataFrame are matched by name.
+
+        A network that follows rules gives None where its output ``valid`` is false.
+        """
+        return labels_at(self.classes, class_indices(self.model, self._rows(X)))
 
     def radius(
         self, X: Any, y: Any = None, *, norm: float | str = 2, units: str | None = None
@@ -130,12 +133,22 @@ def from_bytes(content: bytes, notes: tuple[str, ...] = ()) -> Network:
 
 
 def class_indices(model: Model, rows: Dataset, jobs: int | None = None) -> np.ndarray:
-    """The class of each row. ArgMax would silently give the first class to one that overflows."""
+    """The class of each row. ArgMax would silently give the first class to one that overflows.
+
+    It is -1 in a gap between rules, and outside their domain.
+    """
     values = inference.logits(model, rows.X, jobs)
-    lost = np.flatnonzero(~np.isfinite(values).all(axis=1))
+    valid = inference.valid(model, rows.X, values) | (model.domain is None)
+    lost = np.flatnonzero(valid & ~np.isfinite(values).all(axis=1))
     if len(lost):
         raise InputError(
             f"The values in {rows.where(lost)} are so large that the network overflows "
             f"{model.dtype}."
         )
-    return values.argmax(axis=1)
+    return np.where(valid, values.argmax(axis=1), -1)
+
+
+def labels_at(classes: tuple[Label, ...], indices: np.ndarray) -> np.ndarray:
+    """The labels for `class_indices`, with None for -1."""
+    labels = label_array(classes)
+    return (np.array([*classes, None], object) if (indices < 0).any() else labels)[indices]

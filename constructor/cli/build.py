@@ -10,8 +10,9 @@ import typer
 
 from constructor.cli import build_options as shape
 from constructor.cli import summary
-from constructor.cli.data_options import FOR_A_MODEL, Data, ReadingOptions, reads_data
+from constructor.cli.data_options import FOR_A_MODEL, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, check_target, note, print_json, progress, say
+from constructor.cli.rule_options import OptionalData, RuleArguments, reads_rules
 from constructor.errors import InputError, NotProvedError
 from constructor.options import Options
 
@@ -30,10 +31,12 @@ _TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".arff", ".libsvm", ".np
 
 
 @reads_data()
+@reads_rules()
 def build(
-    data: Data,
     output: Output,
     reading: ReadingOptions,
+    rules: RuleArguments | None,
+    data: OptionalData = None,
     method: shape.Method = "compact",
     activation: shape.Activation = "relu",
     slope: shape.Slope = None,
@@ -50,9 +53,9 @@ def build(
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Construct a network for labelled rows, prove it and save it.
+    """Construct a network for labelled rows or for rules, prove it and save it.
 
-    Nothing is saved unless the proof holds on every row.
+    Nothing is saved unless the proof holds on every row, and on every input of the rules.
     """
     from constructor.api.building import construct
     from constructor.construction.suspects import without_suspects
@@ -66,6 +69,12 @@ def build(
         # A slip here would put the network in the place of someone's data.
         raise InputError(f"-o names the network to save, and {output} looks like data. Use .onnx.")
     check_report(report, data, reading.get("labels"), output)
+    if rules is not None:
+        from constructor.cli.rules import build_with_rules
+
+        return build_with_rules(data, rules, output, reading, options, report, as_json, quiet)
+    if data is None:
+        raise InputError("Missing argument 'DATA'. Give a table of rows, or --rules.")
 
     with progress(quiet):
         dataset = load_dataset(data, dtype=options.input_dtype, **reading)

@@ -41,8 +41,7 @@ def predict(
 
     Columns are matched by name. Extra ones, and the label, may be there or not.
     """
-    from constructor.api.network import class_indices, load
-    from constructor.data.labels import label_array
+    from constructor.api.network import class_indices, labels_at, load
     from constructor.data.load import load_for_model
     from constructor.options import Options
     from constructor.proof.readers.metadata import margin_units
@@ -64,8 +63,10 @@ def predict(
 
             radii = certified_radii(network.model, rows.X, indices, norm, measure, jobs)
             columns["radius"] = radii.tolist()
-        columns["label"] = label_array(network.classes)[indices].tolist()
+        columns["label"] = labels_at(network.classes, indices).tolist()
 
+    if len(silent := (indices < 0).nonzero()[0]):
+        note(f"Warning: No label, as in a gap or outside the rules' domain: {rows.where(silent)}.")
     if not network.certificate.proved:
         note(
             "Warning: This model was never proved, or was changed after its proof. Check it with "
@@ -79,4 +80,5 @@ def predict(
     if as_json:
         print_json(columns | ({"norm": norm, "units": measure} if radius else {}))
     else:
+        columns["label"] = ["" if label is None else label for label in columns["label"]]
         write_csv(sys.stdout, columns, zip(*columns.values(), strict=True))

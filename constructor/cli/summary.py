@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from constructor.support.wording import aligned, counted, rounded_down
+from constructor.support.wording import aligned, counted, listed, rounded_down
 
 if TYPE_CHECKING:
     from constructor.api.network import Network
@@ -18,7 +18,7 @@ def describe_network(network: "Network") -> list[str]:
     """The method, the sizes, and anything that the build chose."""
     from constructor.model.integer import IntegerModel
 
-    options, (first, second) = network.options, network.hidden
+    options, sizes = network.options, listed(f"{size:,}" for size in network.hidden)
     scaling = network.model.scaling
     work = "centres and scales" if scaling and (scaling.factor != 1).any() else "centres"
     kind = f"a {options['activation']}"
@@ -26,7 +26,7 @@ def describe_network(network: "Network") -> list[str]:
         kind, work = "an int8", "makes integer codes of"
     return [
         f"Built {kind} network for {len(network.classes):,} classes by the "
-        f"{options['method']} method, with hidden layers of {first:,} and {second:,} nodes.",
+        f"{options['method']} method, with hidden layers of {sizes} nodes.",
         *([f"Its graph {work} the columns itself."] if scaling else []),
         *network.notes,
     ]

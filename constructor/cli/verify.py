@@ -1,14 +1,16 @@
 """``constructor verify``: prove a saved network again, from the two files alone."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from constructor.cli.build_options import Jobs
-from constructor.cli.data_options import FOR_A_MODEL, Data, ReadingOptions, reads_data
+from constructor.cli.data_options import FOR_A_MODEL, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, counted, note, print_json, progress, say
+from constructor.cli.rule_options import OptionalData, RuleArguments, reads_rules
 from constructor.cli.summary import describe_suspects
 from constructor.errors import InputError
 from constructor.support.wording import rounded_down
@@ -16,6 +18,7 @@ from constructor.support.wording import rounded_down
 if TYPE_CHECKING:
     from constructor.data.dataset import Dataset
     from constructor.proof.certificate import Certificate, Guarantee, Radii
+    from constructor.proof.rules.prove import Obedience
 
 ModelPath = Annotated[
     Path,
@@ -39,10 +42,12 @@ _UNITS = {"file": "the file's units", "scaled": "scaled units"}
 
 
 @reads_data(*FOR_A_MODEL)
+@reads_rules("default_class", "gaps", "time_limit")
 def verify(
     model: ModelPath,
-    data: Data,
     reading: ReadingOptions,
+    rules: RuleArguments | None,
+    data: OptionalData = None,
     radius: Annotated[
         float | None,
         typer.Option(metavar="R", help="Give the share of rows that keep their label within R."),
@@ -68,29 +73,35 @@ def verify(
 ) -> None:
     """Prove a saved network again, from the two files alone.
 
-    Exits with 0 if every row is right, in real arithmetic and in the model's own type for any
-    order of summation, and with 1 if that is not proved.
+    Exits with 0 if every row is right and the rules are obeyed, in real arithmetic and in the
+    model's own type for any order of summation, and with 1 if that is not proved.
     """
+    from constructor.cli.rules import obedience_to
     from constructor.data.load import load_for_model
     from constructor.proof.skipping import rows_to_verify
     from constructor.proof.verification import open_any, verify_dataset
 
     if require_radius and radius is None:
         raise InputError("--require-radius needs --radius.")
+    if data is None and rules is None:
+        raise InputError("Missing argument 'DATA'. Give a table of rows, or --rules.")
     with progress(quiet):
         subject = open_any(model, split_names(class_names))
-        network = subject.model
-        dataset = load_for_model(
-            data, subject.schema, network.encoding, network.dtype, labelled=True, **reading
-        )
-        dataset = rows_to_verify(dataset, subject.stated, suspects, holdout, seed)
-        certificate = verify_dataset(subject, dataset, radius, norm, units, jobs)
+        network, dataset = subject.model, None
+        if data is not None:
+            dataset = load_for_model(
+                data, subject.schema, network.encoding, network.dtype, labelled=True, **reading
+            )
+            dataset = rows_to_verify(dataset, subject.stated, suspects, holdout, seed)
+        asked = obedience_to(rules, subject, reading, dataset is not None) if rules else None
+        certificate = verify_dataset(subject, dataset, radius, norm, units, jobs, asked)
+    notes = [*(dataset.notes if dataset else ()), *(asked.rules.table.notes if asked else ())]
     if subject.classifier.fault is not None:
         note(f"The graph gives no class for a row: {subject.classifier.fault}.")
     if as_json:
-        print_json(certificate.to_json() | {"notes": dataset.notes})
+        print_json(certificate.to_json() | {"notes": notes})
     else:
-        say("\n".join(_summary(certificate, dataset, hasattr(network, "layers"))))
+        say("\n".join([*notes, *_summary(certificate, dataset, asked, hasattr(network, "layers"))]))
     too_small = require_radius and certificate.radii and certificate.radii.short_rows
     if not certificate.proved or too_small:
         raise typer.Exit(1)
@@ -103,19 +114,35 @@ def split_names(text: str | None) -> list[str] | None:
     return None if text is None else next(csv.reader([text], skipinitialspace=True), [])
 
 
-def _summary(certificate: "Certificate", dataset: "Dataset", has_radii: bool) -> list[str]:
+def _summary(
+    certificate: "Certificate",
+    dataset: "Dataset | None",
+    asked: "Obedience | None",
+    has_radii: bool,
+) -> list[str]:
+    from constructor.cli.rules import describe_obedience
     from constructor.proof.certificate import Certificate
 
     c = certificate
     if not isinstance(c, Certificate):
-        return [*dataset.notes, "", *c.describe()]
+        return ["", *c.describe()]
     sizes = " + ".join(f"{size:,}" for size in c.hidden) or "no"
-    lines = [
-        *dataset.notes,
-        *describe_suspects(dataset),
-        f"The network has {sizes} hidden nodes and {len(c.classes)} classes.",
-        "",
-    ]
+    lines = describe_suspects(dataset) if dataset else []
+    lines += [f"The network has {sizes} hidden nodes and {len(c.classes)} classes.", ""]
+    hashes = [f"Weights: sha256 {c.weights_sha256}"]
+    if dataset is not None:
+        of_rows = tuple(claim for claim in c.findings if claim.about != "rules")
+        lines += _rows(replace(c, findings=of_rows), dataset)
+        lines += _radii(c.radii, c.rows, dataset) if has_radii else []
+        hashes.append(f"Data:    sha256 {c.data_sha256}")
+    if asked is not None and c.rules is not None:
+        lines += describe_obedience(c, asked.rules.space)
+        hashes.append(f"Rules:   sha256 {c.rules.sha256}")
+    return [*lines, "", "Assumptions:", *(f"  {sentence}" for sentence in c.assumptions), *hashes]
+
+
+def _rows(c: "Certificate", dataset: "Dataset") -> list[str]:
+    lines = []
     if c.exact and c.floating:
         lines.append(f"Proved: the network gives each of the {counted(c.rows, 'row')} its label.")
     else:
@@ -135,9 +162,7 @@ def _summary(certificate: "Certificate", dataset: "Dataset", has_radii: bool) ->
         lines.append(f"  Least lead: the right logit leads by at least {rounded_down(c.margin)}")
     if c.guarantee is not None:
         lines.append(_guarantee(c.guarantee, dataset))
-    lines += _radii(c.radii, c.rows, dataset) if has_radii else []
-    lines += ["", "Assumptions:", *(f"  {sentence}" for sentence in c.assumptions)]
-    return [*lines, f"Weights: sha256 {c.weights_sha256}", f"Data:    sha256 {c.data_sha256}"]
+    return lines
 
 
 def _guarantee(stated: "Guarantee", dataset: "Dataset") -> str:

@@ -148,13 +148,18 @@ def _screen(problem: Problem, design: Design, model: Model, sample: np.ndarray) 
 
 
 def _prove(problem: Problem, design: Design, model: Model) -> Attempt:
-    """Prove the very bytes that will be saved."""
+    model, graph = as_saved(model)
+    certificate = certify([model], problem.specification, problem.options.jobs)
+    return Attempt(design, model, graph, certificate)
+
+
+def as_saved(model: Model) -> tuple[Model, bytes | None]:
+    """The model that the very bytes to be saved hold, which is the one to prove; and those."""
     graph = None
     if why_not_savable(model) is None and has_finite_weights(model):
         graph = write_graph(model)
         model = read_onnx(graph).model
-    certificate = certify([model], problem.specification, problem.options.jobs)
-    return Attempt(design, model, graph, certificate)
+    return model, graph
 
 
 def _explain(problem: Problem, activation: Activation, failure: Attempt) -> ProofFailedError:

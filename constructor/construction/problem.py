@@ -37,6 +37,7 @@ class Problem:
     @property
     def dataset(self) -> Dataset:
         """The rows to be got right."""
+        assert self.specification.rows is not None
         return self.specification.rows
 
     @property

@@ -24,7 +24,8 @@ _LISTS = ("classes", "drop", "keep", "categorical")
 class Reading:
     """The reading options of docs/data.md. None leaves a choice to the data itself.
 
-    ``conflicts`` is None where equal rows may disagree, as in a test set.
+    ``conflicts`` is None where equal rows may disagree, as in a test set. ``verbatim`` is for
+    rules, which look like units or remarks: every row below the header is kept.
     """
 
     label: str | int | None = None
@@ -44,9 +45,10 @@ class Reading:
     sheet: str | int | None = None
     first_index: int | None = None
     drop_unlabelled: bool = False
+    verbatim: bool = False
 
 
-READING_OPTIONS = frozenset(field.name for field in fields(Reading))
+READING_OPTIONS = frozenset(field.name for field in fields(Reading)) - {"verbatim"}
 
 
 def checked_reading(options: dict[str, Any]) -> Reading:

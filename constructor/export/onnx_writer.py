@@ -9,7 +9,8 @@ from constructor.model.layers import Dense, Model
 from constructor.model.scaling import Step
 from constructor.proof.integer.graph import integer_graph
 from constructor.proof.readers.metadata import METADATA_KEY, Metadata, dump_metadata
-from constructor.proof.readers.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph
+from constructor.proof.readers.onnx_domain import guarded_graph
+from constructor.proof.readers.onnx_encoding import FEATURES, INPUT, VALID
 
 OPERATORS = {
     "relu": "Relu",
@@ -44,8 +45,9 @@ def write_graph(model: Model) -> bytes:
         nodes, constants = integer_graph(model)
         logits = helper.make_tensor_value_info("logits", TensorProto.INT32, ["N", model.n_classes])
     else:
-        nodes, constants = encoding_graph(model.encoding, model.dtype)
+        nodes, guard, constants = guarded_graph(model.encoding, model.domain, model.dtype)
         nodes += _layer_nodes(model, INPUT if model.encoding.is_plain else FEATURES, constants)
+        nodes += guard
         index = "class_index"
         nodes.append(helper.make_node("ArgMax", ["logits"], [index], index, axis=1, keepdims=0))
         logits = _matrix(model, "logits", "N", model.n_classes)

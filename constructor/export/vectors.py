@@ -9,7 +9,7 @@ from constructor.data.dataset import Dataset
 from constructor.data.labels import label_array
 from constructor.errors import InputError
 from constructor.model.blocks import map_blocks
-from constructor.model.inference import logits
+from constructor.model.inference import logits, valid
 from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
@@ -34,7 +34,7 @@ def expected_outputs(model: Model, X: np.ndarray) -> dict[str, np.ndarray]:
         "X": X,
         "logits": values,
         "class_index": chosen,
-        "valid": model.encoding.valid(X),
+        "valid": valid(model, X, values),
         "logits_low": low,
         "logits_high": high,
         "certain": certain,

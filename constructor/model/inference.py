@@ -29,6 +29,12 @@ def logits(model: Model, X: np.ndarray, jobs: int | None = None) -> np.ndarray:
     return np.ascontiguousarray(map_blocks(run, weights, len(X), "Running the network", jobs))
 
 
+def valid(model: Model, X: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """The graph's output ``valid``, for rows with these logits."""
+    known = model.encoding.valid(X)
+    return known if model.domain is None else known & model.domain.answers(X, logits)
+
+
 def leads(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
     """By how much each row's own logit exceeds the best of the others."""
     others, rows = logits.astype(float), np.arange(len(y))

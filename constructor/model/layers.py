@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.model.activations import Nonlinearity
+from constructor.model.domain import Domain
 from constructor.model.encoding import Encoding
 from constructor.model.scaling import Scaling
 
@@ -23,13 +24,15 @@ class Model:
     """Rows to logits: the encoding, the scaling if there is one, then the layers.
 
     ``squashed`` is for networks made elsewhere that read the class from a Softmax, or from the
-    Sigmoid of one logit. Those can round two close logits into a tie.
+    Sigmoid of one logit. Those can round two close logits into a tie. A network that follows
+    rules has a ``domain``, outside which its output ``valid`` is false.
     """
 
     encoding: Encoding
     scaling: Scaling | None
     layers: tuple[Dense, ...]
     squashed: bool = False
+    domain: Domain | None = None
 
     @property
     def dtype(self) -> np.dtype:

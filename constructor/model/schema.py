@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Label = str | int | float | bool
+OTHER = "(other)"  # A category that stands for every word which its column does not list.
 Kind = Literal["number", "category", "boolean", "date", "time", "month"]
 
 

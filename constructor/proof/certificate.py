@@ -9,6 +9,7 @@ import numpy as np
 
 from constructor.data.dataset import Dataset, Suspects
 from constructor.proof.claims import Claim, Outcome, union
+from constructor.proof.rules.coverage import Counterexample, Coverage
 from constructor.support.wording import counted
 
 
@@ -53,6 +54,7 @@ class Certificate:
         ``failed_rows`` then holds the rows that came out wrong.
     dropped_rows: rows that ``conflicts`` left out before the proof, which says nothing of them.
     suspects: likewise those left out as probably mislabelled; None unless that was asked for.
+    rules: the rules that the claims are about too, and the domain on which they were proved.
     """
 
     rows: int
@@ -70,6 +72,7 @@ class Certificate:
     guarantee: Guarantee | None = None
     radii: Radii | None = None
     suspects: Suspects | None = None
+    rules: Coverage | None = None
 
     def __post_init__(self) -> None:
         findings = [claim for claim in self.findings if claim.about != "margin"]
@@ -121,6 +124,11 @@ class Certificate:
         return tuple(suspect.row for suspect in self.suspects.found) if self.suspects else ()
 
     @property
+    def counterexamples(self) -> tuple[Counterexample, ...]:
+        """Inputs on which the network certainly breaks the rules."""
+        return max((claim.outcome.counterexamples for claim in self.findings), key=len, default=())
+
+    @property
     def verdict(self) -> str:
         """One of "proved", "not proved" and "evaluated only"."""
         if self.evaluated_only:
@@ -135,6 +143,12 @@ class Certificate:
         return self._outcome() + left_out * (self.suspects is not None)
 
     def _outcome(self) -> str:
+        if self.rules is not None and self.proved:
+            rows = f" and on all {self.rows:,} rows" * bool(self.rows)
+            return f"proved for {self.rules}{rows}, in real arithmetic and in {self.dtype}"
+        if self.rules is not None and (self.counterexamples or self.rules.undecided):
+            first = self.counterexamples[0] if self.counterexamples else "the rules are undecided"
+            return f"not proved: {first}"
         if self.proved:
             return f"proved on all {self.rows:,} rows, in real arithmetic and in {self.dtype}"
         if self.exact and self.floating:
@@ -173,6 +187,8 @@ class Certificate:
             fields |= self.suspects.to_json()
         if self.guarantee is not None:
             fields["guarantee"] = _listed(asdict(self.guarantee))
+        if self.rules is not None:
+            fields |= self.rules.to_json(self.counterexamples)
         if self.radii is not None:
             # JSON has no infinity, which is the radius where no column can move.
             radii = _listed(asdict(self.radii))

@@ -6,10 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from constructor.proof.rules.coverage import Counterexample
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """Proved; refuted, by the rows that are ``witnesses``; or else given up.
+    """Proved; refuted, by rows that are ``witnesses`` or by ``counterexamples``; or given up.
 
     ``rows`` are all the rows at fault: the witnesses, and those on which no bound decides.
     """
@@ -17,6 +19,7 @@ class Outcome:
     proved: bool
     rows: tuple[int, ...] = ()
     witnesses: tuple[int, ...] = ()
+    counterexamples: tuple[Counterexample, ...] = ()
 
     @classmethod
     def of(cls, holds: np.ndarray, wrong: np.ndarray) -> "Outcome":
@@ -27,19 +30,21 @@ class Outcome:
     @property
     def status(self) -> Literal["proved", "refuted", "undecided"]:
         """The outcome in a word."""
-        return "proved" if self.proved else "refuted" if self.witnesses else "undecided"
+        refuted = self.witnesses or self.counterexamples
+        return "proved" if self.proved else "refuted" if refuted else "undecided"
 
     def __and__(self, other: "Outcome") -> "Outcome":
         """The outcome of a claim that holds only if both do."""
         rows, witnesses = (self.rows, other.rows), (self.witnesses, other.witnesses)
-        return Outcome(self.proved and other.proved, union(rows), union(witnesses))
+        found = self.counterexamples + other.counterexamples
+        return Outcome(self.proved and other.proved, union(rows), union(witnesses), found)
 
 
 @dataclass(frozen=True)
 class Claim:
     """That a network meets one part of a specification, in one kind of arithmetic.
 
-    about: "rows", or "margin" for the balls round them.
+    about: "rows", "margin" for the balls round them, or "rules".
     arithmetic: "exact" for the real numbers, or the type that a runtime computes in.
     """
 

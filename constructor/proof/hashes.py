@@ -15,6 +15,8 @@ def hash_weights(model: Model) -> str:
     used = np.isin(encoding.kind, (1, 2))
     arrays = [np.asarray(table, np.int64) for table in tables]
     arrays.append(np.where(used, encoding.constant, 0).astype(model.dtype))
+    if model.domain is not None:
+        arrays += [np.asarray(value, np.float64) for value in vars(model.domain).values()]
     if isinstance(model, IntegerModel):
         for step in (model.quantiser, *model.layers):
             arrays += [array for array in vars(step).values() if isinstance(array, np.ndarray)]

@@ -23,6 +23,7 @@ from constructor.proof.claims import Claim, Outcome
 from constructor.proof.hashes import hash_data, hash_weights
 from constructor.proof.integer.prove import prove_integer
 from constructor.proof.premises import assumptions, check_labels, check_model, has_finite_weights
+from constructor.proof.rules.answers import decide_rows
 from constructor.support import progress
 
 
@@ -70,6 +71,8 @@ def _decide_rows(
     floating = np.zeros(len(X), bool)
     if not has_finite_weights(model):
         return floating, floating, wrong, least_leads
+    if model.domain is not None:
+        return decide_rows(model, X, y)
 
     # These intervals hold the exact logits too, so they decide both claims at once.
     tiers = [Arithmetic(model.dtype), Arithmetic(model.dtype, tight=True)]

@@ -10,15 +10,18 @@ from constructor.proof.graphs.prove import prove_graph
 from constructor.proof.graphs.reader import GraphModel
 from constructor.proof.margin import Balls, prove_balls
 from constructor.proof.prove import prove
+from constructor.proof.rules.prove import Obedience, prove_rules
 from constructor.proof.unprovable import evaluate_only
 
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """Each of the ``rows`` must get its label, and so must all points of the ``balls``."""
+    """Each of the ``rows`` must get its label, and so must all points of the ``balls``; and the
+    ``rules`` must be obeyed. With rules there need be no rows."""
 
-    rows: Dataset
+    rows: Dataset | None
     balls: Balls | None = None
+    rules: Obedience | None = None
 
 
 def certify(
@@ -29,6 +32,10 @@ def certify(
     Rows are numbered as in their source.
     """
     (first, *others), rows = models, specification.rows
+    if specification.rules is not None:
+        of_rows = certify(models, replace(specification, rules=None), jobs) if rows else None
+        return prove_rules(models, specification.rules, of_rows)
+    assert rows is not None
     if isinstance(first, GraphModel):
         return prove_graph(first, rows.X, rows.y, jobs=jobs).for_dataset(rows)
     if first.python_only:

@@ -11,6 +11,7 @@ import numpy as np
 from constructor.data.dataset import Dataset
 from constructor.data.load import arrays_for_model
 from constructor.data.numbers import BOOLEANS
+from constructor.data.rules.columns import without_conflicts
 from constructor.data.table import made_up_names
 from constructor.errors import InputError
 from constructor.model.encoding import Encoding
@@ -27,6 +28,8 @@ from constructor.proof.radius import check_radius, check_units, norm_name
 from constructor.proof.radius_summary import are_cheap, summarise_radii
 from constructor.proof.readers.metadata import margin_units
 from constructor.proof.readers.onnx_reader import Classifier, read_file
+from constructor.proof.rules.asking import RuleCheck, obedience
+from constructor.proof.rules.prove import Obedience
 from constructor.proof.skipping import rows_to_verify
 from constructor.proof.specification import Specification, certify
 
@@ -55,8 +58,8 @@ class Subject:
 
 def verify(
     network: Any,
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     *,
     class_names: Sequence[Label] | None = None,
     radius: float | None = None,
@@ -66,6 +69,7 @@ def verify(
     suspects: str = "keep",
     holdout: float | None = None,
     seed: int = 0,
+    rules: Any = None,
     **reading: Any,
 ) -> Certificate:
     """Prove that ``network`` gives each row of ``X`` its label ``y``, exactly and as it is run.
@@ -77,7 +81,9 @@ def verify(
     norm, units: those of the radii; 2 or "inf", and "file" or "scaled".
     suspects: "drop" skips the rows that the network lists as suspects. The certificate has them.
     holdout, seed: skip the rows that `compare` held out with these.
-    reading: the options for reading rows, such as ``conflicts``, as `build` takes them.
+    rules: a decision table that the network must obey on every input. X and y are then optional.
+    reading: the options for reading rows, such as ``conflicts``, as `build` takes them; and
+        its options for rules, with ``gaps`` and ``time_limit``.
 
     A proof that fails is not an error: the certificate is then false, and has ``failed_rows``.
 
@@ -90,12 +96,18 @@ def verify(
     (3,)
     """
     subject = open_any(network, class_names, X)
+    asked = RuleCheck.taken_from(reading, rules)
+    if asked is not None and X is None and y is None:
+        return verify_dataset(
+            subject, None, radius, rules=obedience(subject, asked, reading, False)
+        )
     if y is None:
         raise InputError("The labels are missing: y is None.")
     model = subject.model
     dataset = arrays_for_model(X, y, subject.schema, model.encoding, model.dtype, **reading)
     dataset = rows_to_verify(dataset, subject.stated, suspects, holdout, seed)
-    return verify_dataset(subject, dataset, radius, norm, units, jobs)
+    obeyed = obedience(subject, asked, reading, True) if asked else None
+    return verify_dataset(subject, dataset, radius, norm, units, jobs, obeyed)
 
 
 def open_any(network: Any, class_names: Sequence[Label] | None = None, X: Any = None) -> Subject:
@@ -139,13 +151,18 @@ def open_subject(
 
 def verify_dataset(
     subject: Subject,
-    dataset: Dataset,
+    dataset: Dataset | None,
     radius: float | None = None,
     norm: float | str = 2,
     units: str | None = None,
     jobs: int | None = None,
+    rules: Obedience | None = None,
 ) -> Certificate:
-    """`verify`, for rows that have been read. Rows are numbered as in their source."""
+    """`verify`, for rows and rules that have been read. Rows are numbered as in their source."""
+    if dataset is None:
+        if radius is not None:
+            raise InputError("--radius needs rows.")
+        return certify(subject.classifier.models, Specification(None, rules=rules), jobs)
     norm, units = norm_name(norm), check_units(units or subject.units)
     if radius is not None and check_radius(radius).ndim:
         raise InputError("The radius must be one number.")
@@ -158,6 +175,8 @@ def verify_dataset(
         return verify_graph(subject.model, subject.run, dataset, radius, jobs)
     if isinstance(subject.model, IntegerModel) and dataset.conflicts in ("drop", "majority"):
         dataset = resolve_equal_codes(dataset, subject.model.quantiser)
+    if rules is not None:
+        dataset = without_conflicts(dataset, rules.rules)
     specification, stated = Specification(dataset), subject.stated
     if (
         stated is not None
@@ -168,7 +187,7 @@ def verify_dataset(
         specification = Specification(
             dataset, stated_balls(subject.model, dataset, stated.guarantee)
         )
-    certificate = certify(subject.classifier.models, specification, jobs)
+    certificate = certify(subject.classifier.models, replace(specification, rules=rules), jobs)
     if subject.classifier.fault is not None:
         failed = Outcome(False, tuple(dataset.rows.tolist()))
         certificate = certificate.with_outcomes(lambda outcome: outcome & failed)

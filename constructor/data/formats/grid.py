@@ -74,7 +74,8 @@ def table_from_rows(
     cells, lines, misfits = _gather(chain(head.rows, filled), width, needed, source, sheet)
     names = head.names + [""] * (width - len(head.names))
 
-    if comments := sides.comment_columns(cells, names, schema) if len(cells) else []:
+    guess = len(cells) and not reading.verbatim
+    if comments := sides.comment_columns(cells, names, schema) if guess else []:
         beside = lines[(cells[:, comments] != "").any(axis=1)].tolist()
         notes.append(f"Left out beside the table: {_lines(beside or [start[0][0]])}.")
         cells[:, comments] = ""
@@ -88,7 +89,9 @@ def table_from_rows(
         notes.append(f"Left out as the header again: {_lines(lines[again].tolist())}.")
         cells, lines = np.delete(cells, again, axis=0), np.delete(lines, again)
     used = sides.used_columns(cells, names, header, schema)
-    below = _footer(cells[:, used[0] : used[-1] + 1], lines, empty, misfits, schema) if used else {}
+    below = {}
+    if used and not reading.verbatim:
+        below = _footer(cells[:, used[0] : used[-1] + 1], lines, empty, misfits, schema)
     for kind in ("totals", "a remark"):
         if chosen := [int(lines[row]) for row in sorted(below) if below[row] == kind]:
             notes.append(f"Left out as {kind}: {_lines(chosen)}.")
@@ -141,7 +144,8 @@ def _head(
         notes += ["There is no header, so the columns are called x1, x2 and so on."] * (not header)
     if not header:
         return _Head([], {}, start)
-    return _below_names(_Head(rows[0], {}, start[1:]), schema, notes)
+    head = _Head(rows[0], {}, start[1:])
+    return head if reading.verbatim else _below_names(head, schema, notes)
 
 
 def _below_names(head: _Head, schema: Schema | None, notes: list[str]) -> _Head:

@@ -5,7 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from constructor.data.dataset import Suspect, Suspects
@@ -13,6 +13,7 @@ from constructor.errors import InputError
 from constructor.model.encoding import Encoding, Feature
 from constructor.model.schema import Column, Kind, Label, Notation, Schema
 from constructor.proof.certificate import Certificate, Guarantee, row_claims
+from constructor.proof.rules.coverage import Coverage
 
 METADATA_KEY = "constructor"
 FORMAT = 2  # The newest that is read. A file is written in its `least_format`.
@@ -68,6 +69,7 @@ def _new_in_format_2(metadata: Metadata) -> Iterator[object]:
     """For each thing that a reader of format 1 would misread, whether the file has it."""
     yield metadata.certificate.dtype == "int8"
     yield metadata.certificate.suspect_rows
+    yield metadata.certificate.rules
     for column in metadata.schema.columns:
         yield column.kind in ("time", "month")
         if notation := column.notation:
@@ -119,7 +121,7 @@ def parse_metadata(text: str) -> Metadata:
         raise _damaged("faces_of_parts")
     return Metadata(
         schema,
-        _certificate(_take(entry, "certificate", dict)),
+        _certificate(_take(entry, "certificate", dict), len(columns)),
         _take(entry, "options", dict),
         tuple(map(tuple, faces)),
         _items(entry, "features", dict),
@@ -177,14 +179,20 @@ def _notation(entry: Any) -> Notation:
     return Notation(**given)
 
 
-def _certificate(entry: Any) -> Certificate:
+def _certificate(entry: Any, columns: int) -> Certificate:
     dtype, claims = _take(entry, "dtype", str), _take(entry, "proved", dict)
     holds = _take(claims, "exact", bool), _take(claims, dtype, bool)
     rows = _items(entry, "failed_rows", int), _items(entry, "wrong_rows", int)
+    findings = row_claims(dtype, *holds, *rows)
+    rules = Coverage.from_json(entry["rules"], columns) if "rules" in entry else None
+    if rules is not None:
+        of_rules = (replace(claim, about="rules") for claim in row_claims(dtype, *holds, (), ()))
+        findings = (*(findings if entry.get("rows") else ()), *of_rules)
     return Certificate(
         rows=_take(entry, "rows", int),
         dtype=dtype,
-        findings=row_claims(dtype, *holds, *rows),
+        findings=findings,
+        rules=rules,
         margin=_take(entry, "margin", float, int, type(None)),
         weights_sha256=_take(entry, "weights_sha256", str),
         data_sha256=_take(entry, "data_sha256", str),

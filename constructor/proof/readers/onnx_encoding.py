@@ -17,9 +17,9 @@ VALID = "valid"
 
 
 def encoding_graph(
-    encoding: Encoding, dtype: np.dtype
+    encoding: Encoding, dtype: np.dtype, valid: str = VALID
 ) -> tuple[list[NodeProto], dict[str, np.ndarray]]:
-    """The nodes and constants from `INPUT` to `VALID` and, unless it is plain, to `FEATURES`."""
+    """The nodes and constants from `INPUT` to ``valid`` and, unless it is plain, to `FEATURES`."""
     nodes: list[NodeProto] = []
     constants: dict[str, np.ndarray] = {}
 
@@ -52,7 +52,7 @@ def encoding_graph(
         known = node("Or", [known, excused], "is_known_or_excused")
     flags = node("Cast", [known], "column_is_valid", to=TensorProto.FLOAT)
     least = node("ReduceMin", [flags], "row_is_valid", axes=[1], keepdims=0)
-    node("Cast", [least], VALID, to=TensorProto.BOOL)
+    node("Cast", [least], valid, to=TensorProto.BOOL)
     if encoding.is_plain:
         return nodes, constants
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from constructor.errors import InputError
+from constructor.model.domain import Domain
 from constructor.model.encoding import Encoding
 from constructor.model.layers import Model, two_logits
 from constructor.model.scaling import Scaling
@@ -17,13 +18,8 @@ from constructor.proof.hashes import hash_weights
 from constructor.proof.integer.graph import is_integer_graph, read_integer_graph
 from constructor.proof.premises import check_model
 from constructor.proof.readers.metadata import Metadata
-from constructor.proof.readers.onnx_encoding import (
-    FEATURES,
-    INPUT,
-    VALID,
-    encoding_graph,
-    guess_encoding,
-)
+from constructor.proof.readers.onnx_domain import guarded_graph, guess_domain
+from constructor.proof.readers.onnx_encoding import FEATURES, INPUT, VALID, guess_encoding
 from constructor.proof.readers.onnx_file import Graph, parse_graph
 from constructor.proof.readers.onnx_heads import is_probability
 from constructor.proof.readers.onnx_operators import apply_node
@@ -58,7 +54,7 @@ def read_onnx(content: bytes, folder: Path | None = None) -> Classifier:
     """Follow the graph node by node. One that is not fully understood is refused."""
     graph = parse_graph(content, folder)
     metadata = graph.metadata
-    encoding, accounted_for = _read_encoding(graph)
+    encoding, domain, accounted_for = _read_encoding(graph)
     if is_integer_graph(graph):
         integer = read_integer_graph(graph, encoding)
         if metadata is not None:
@@ -81,10 +77,11 @@ def read_onnx(content: bytes, folder: Path | None = None) -> Classifier:
     if not flows or len(flows) < len(outputs):
         raise InputError("The graph has an output that is neither logits nor a class.")
     distinct = {(id(flow.layers), flow.head): flow for flow in flows}
-    model, *others = (_as_model(flow, encoding) for flow in distinct.values())
+    model, *others = (replace(_as_model(x, encoding), domain=domain) for x in distinct.values())
     labels = _labels(choices, model)
     if metadata is not None:
         _check_names(metadata, model)
+    if metadata is not None or domain is not None:
         _check_outputs(graph, values, accounted_for)
     across = any(choice.across_rows for choice in choices)
     fault = "its ArgMax runs across the rows, not across the classes" if across else None
@@ -125,19 +122,21 @@ def read_own(content: bytes) -> tuple[Model, Metadata]:
     return classifier.model, metadata
 
 
-def _read_encoding(graph: Graph) -> tuple[Encoding, set[str]]:
-    """The graph's encoding, and the outputs of the nodes that carry it out."""
+def _read_encoding(graph: Graph) -> tuple[Encoding, Domain | None, set[str]]:
+    """The graph's encoding and domain, and the outputs of the nodes that carry them out."""
     columns = math.prod(graph.shape)
     if columns > _MOST_COLUMNS:
         raise InputError(f"The graph's input has more than {_MOST_COLUMNS:,} columns.")
     ours = graph.input == INPUT and len(graph.shape) == 1 and "highest" in graph.constants
     if not ours:
-        return Encoding.plain(columns), set()
+        return Encoding.plain(columns), None, set()
     changed = InputError("The graph's encoding or its output `valid` was changed.")
     encoding = guess_encoding(graph.constants, columns)
     if encoding is None:
         raise changed
-    nodes, constants = encoding_graph(encoding, graph.dtype)
+    domain = guess_domain(graph.constants, columns)
+    nodes, guard, constants = guarded_graph(encoding, domain, graph.dtype)
+    nodes += guard
     makers = {tuple(node.output): node for node in graph.nodes}
     for node in nodes:
         found = makers.get(tuple(node.output))
@@ -148,7 +147,7 @@ def _read_encoding(graph: Graph) -> tuple[Encoding, set[str]]:
         held = graph.constants.get(name)
         if held is None or held.dtype != array.dtype or not np.array_equal(held, array):
             raise changed
-    return encoding, {node.output[0] for node in nodes}
+    return encoding, domain, {node.output[0] for node in nodes}
 
 
 def _as_model(flow: Flow, encoding: Encoding) -> Model:
@@ -189,7 +188,7 @@ def _check_names(metadata: Metadata, model: Model) -> None:
 
 
 def _check_outputs(graph: Graph, values: dict[str, Value], accounted_for: set[str]) -> None:
-    """A file with our metadata must have our three outputs, each of its own kind."""
+    """A file with our metadata or a domain must have our three outputs, each of its own kind."""
     index = values.get("class_index")
     if not (
         sorted(graph.outputs) == ["class_index", "logits", VALID]
