@@ -5,6 +5,9 @@ import errno
 import io
 import json
 import os
+import pickle
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -12,6 +15,7 @@ import sys
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 from onnx import helper, numpy_helper
 
@@ -243,6 +247,94 @@ def test_a_continuous_target_is_refused_unless_it_is_called_categorical(bench):
 def test_a_table_from_a_key_to_256_outputs(bench):
     text = table([[key] for key in range(256)], np.random.default_rng(0).permutation(256))
     assert len(bench.builds(text)["classes"]) == 256
+
+
+def test_made_up_names_never_match(bench):
+    assert bench.command("build", "1,0,a\n0,1,b\n").code == 0
+    assert bench.command("verify", "x1,x2,label\n1,0,a\n0,1,b\n").code == 0
+    swapped = bench.command("verify", "x2,x1,label\n0,1,a\n1,0,b\n")
+    assert swapped.code == 1 and "by their order" in swapped.out
+    frame, fitted = pd.DataFrame({"x2": [0, 1], "x1": [1, 0]}), constructor.ConstructedClassifier()
+    assert not constructor.verify(bench.model, frame, ["a", "b"]).proved
+    with pytest.warns(UserWarning, match="feature names"):
+        assert fitted.fit([[1, 0], [0, 1]], ["a", "b"]).predict(frame).tolist() == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "new", "version"),
+    [
+        (["640,5", "710,25", "1.900,75", "3.100,5"], ["650", "3.000"], 2),
+        (["640.5", "710.25", "1,900.75", "3,100"], ["650", "3,000"], 1),
+        (["14/01/2023", "06/02/2023", "21/07/2023", "02/09/2023"], ["01/02/2023", "01/09/2023"], 1),
+        (["4.5%", "6%", "40%", "55.5%"], ["5%", "50%"], 2),
+        (["£4.50", "£6", "£1,040", "£1,550"], ["£5", "1500"], 1),
+        (["7:15", "8:30", "17:45", "21:00"], ["8 am", "19:10"], 2),
+        (["2022-11", "2022-12", "2023-09", "2023-12"], ["Nov 2022", "2023-10"], 1),
+        (["Jan", "Mar", "Sep", "Dec"], ["February", "Oct"], 2),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_a_saved_model_reads_new_cells_as_its_own_were_written(bench, cells, new, version):
+    text = "v;label\n" + "".join(f"{cell};{k}\n" for cell, k in zip(cells, "aabb", strict=True))
+    assert bench.command("build", text).code == 0
+    assert json.loads(onnx.load(bench.model).metadata_props[0].value)["format"] == version
+    assert bench.labels(f"v;who\n{new[0]};p\n{new[1]};q\n") == ["a", "b"]
+    assert bench.command("verify", f"v;label\n{new[0]};a\n{new[1]};b\n").code == 0
+    assert constructor.load(bench.model).predict({"v": new}).tolist() == ["a", "b"]
+    fitted = constructor.ConstructedClassifier().fit(pd.DataFrame({"v": cells}), list("aabb"))
+    again = pickle.loads(pickle.dumps(fitted))
+    assert again.predict(pd.DataFrame({"v": new})).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda c: c["notation"].update(decimal="point"), lambda c: c.pop("notation")]
+)
+def test_a_changed_notation_voids_the_stored_certificate(bench, change):
+    bench.command("build", "v;label\n1,5;a\n2,5;b\n")
+    assert constructor.load(bench.model).certificate.proved
+    model = onnx.load(bench.model)
+    about = json.loads(model.metadata_props[0].value)
+    change(about["columns"][0])
+    model.metadata_props[0].value = json.dumps(about)
+    onnx.save(model, bench.model)
+    assert not constructor.load(bench.model).certificate.proved
+
+
+def test_conditions_read_as_categories_get_a_warning(bench):
+    text = "age,debt,label\n18-25,*,a\n26-64,<500,b\n26-64,>=500,a\n"
+    assert re.search("Warning.*'age'.*'debt'.*--rules", bench.command("build", text).out)
+    assert "--rules" not in bench.command("build", SHOP).out
+    bench.refuses("build", "age,label\n18,a\n19,b\n>=20,a\n", "line 4", "--rules")
+
+
+@pytest.mark.parametrize("end", ["\r", "\n", "\r\n", "\t", ";", '"\r'])
+def test_a_label_with_a_break_stays_one_cell(bench, end):
+    label = f"x{end}=1+1"
+    bench.command("build", 'a,b,label\n1,1,ok\n2,1,"{}"\n'.format(label.replace('"', '""')))
+    out = bench.command("predict", "a,b\n2,1\n").out
+    assert out.startswith('row,label\n0,"')
+    rows = list(csv.reader(io.StringIO(out, newline="")))
+    assert rows == [["row", "label"], ["0", label.replace("\r\n", "\n")]]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "-"])
+def test_rows_with_no_label_can_be_left_out(bench, gap):
+    text = table([[1], [2], [3], [4]], [0, gap, 1, 1])
+    bench.refuses("build", text, "line 3", "--drop-unlabelled")
+    built = bench.command("build", text, "--drop-unlabelled")
+    assert "--drop-unlabelled left out 1 row: line 3." in built.out
+    (printed,) = re.findall("constructor (verify .*)", built.out)
+    assert bench.run(*shlex.split(printed)).code == 0
+    with pytest.raises(constructor.InputError, match="drop_unlabelled=True"):
+        constructor.build([[1], [2], [3]], [0, None, 1])
+    assert constructor.build([[1], [2], [3]], [0, None, 1], drop_unlabelled=True).classes == (0, 1)
+
+
+@pytest.mark.parametrize("codes", [("0042", "042"), ("1.1", "1.10"), (2**60, 2**60 + 1)])
+def test_codes_that_are_equal_as_numbers_name_the_cure(bench, codes):
+    text = table([[code] for code in (*codes, 5)], "aba")
+    bench.refuses("build", text, "lines 2 and 3", "--categorical 'f0'")
+    bench.builds(text, "--categorical", "f0")
 
 
 def constant_of(model, op_type, place):

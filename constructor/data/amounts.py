@@ -21,8 +21,8 @@ _MEASURES = re.compile(
     r"yr|second|minute|hour|day|week|month|year)[23]?(/\w{1,4})?"
 )
 _AMOUNT = re.compile(
-    r"(?P<sign>[+-]?) ?(?P<before>[^\d\s.,()+-]{1,4})?\.?? ?(?P<later>[+-]?)(?P<open>\()?"
-    r"(?P<number>[.,]?\d(?:[\d.,' \u2019]*\d)?(?:[eE][+-]?\d+)?)(?:[.,]-{1,2})?"
+    r"(?P<sign>[+-]?) ?(?P<before>[^\d\s.,()+-]{1,4})?(?:(?<=[^\W\d])\.)? ?(?P<later>[+-]?)"
+    r"(?P<open>\()?(?P<number>[.,]?\d(?:[\d.,' \u2019]*\d)?(?:[eE][+-]?\d+)?)(?:[.,]-{1,2})?"
     r"(?P<minus>-(?!\w))?(?P<close>\))? ?(?P<after>(?:[^\W\d_]|[^\w\s.,()+-])[^\d,()]{0,11}[23]?)?"
 )
 _LONGEST = 60
@@ -58,8 +58,6 @@ def split_amount(text: str) -> Amount | None:
         return None
     if before and before != PERCENT and not is_currency(before):
         return None
-    if match["minus"] and match["number"].isdigit() and not before + after:
-        return None  # 2- is a grade, and 65- a range.
     return Amount("".join(signs) + match["number"], f"{before} {after}".strip())
 
 

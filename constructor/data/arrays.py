@@ -16,6 +16,8 @@ from constructor.data.numbers import BOOLEANS, number_text
 from constructor.data.table import IN_MEMORY, TEXT, Declared, Table, column_names, made_up_names
 from constructor.errors import InputError
 
+_CODED = ("category", "dictionary")  # pandas's own type for categories, and Arrow's.
+
 
 def table_from_arrays(X: Any, y: Any, source: str = IN_MEMORY) -> Table:
     """The table for rows ``X`` and labels ``y``, or None. A matrix of numbers is not copied."""
@@ -128,7 +130,7 @@ def _features(X: Any, source: str) -> Table:
 def _from_frame(frame: Any, source: str) -> Table:
     limits.check_shape(source, *frame.shape)
     series = [column for _, column in frame.items()]
-    declared = {at for at, column in enumerate(series) if column.dtype == "category"}
+    declared = {at for at, column in enumerate(series) if str(column.dtype).startswith(_CODED)}
     table = table_from_columns(list(frame.columns), map(_series_values, series), source, declared)
     return replace(table, rows=np.arange(len(frame)))
 

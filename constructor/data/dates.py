@@ -67,7 +67,7 @@ _PERIODS = (
     r"{RECENT}[-/ ]?{NAME}",
     r"(?:(?=\d\d?[-/])|(?=\d\d\.)){M}[-/.]{RECENT}",
     r"{NAME}(?: de |, |[-/ ])?{RECENT}",
-    r"{NAME}(?:[-/]| ?['\u2019]){YY}",
+    r"{NAME}(?:[-/ ]| ?['\u2019]){YY}",
     r"{RECENT}[-/ ]?Q(?P<q>[1-4])",
     r"Q(?P<q>[1-4])[-/ ]?{RECENT}",
     r"{RECENT}[- ]?W(?P<w>\d\d?)",

@@ -11,7 +11,7 @@ import numpy as np
 
 from constructor.data import limits
 from constructor.data.numbers import BOOLEANS, is_missing, is_number, marks_missing, parse_number
-from constructor.data.table import Table, distinct, tidy
+from constructor.data.table import Table, distinct, tidy, typed_plainly
 from constructor.errors import InputError
 from constructor.model.schema import Label
 from constructor.support.safe_csv import unguarded
@@ -178,7 +178,7 @@ def _as_written(labels: list[Any]) -> list[Any]:
 
 
 def _meaning(label: Label) -> Hashable:
-    text = tidy(str(label))
+    text = typed_plainly(tidy(str(label)))
     if text.lower() in BOOLEANS:
         return Decimal(BOOLEANS.index(text.lower()))
     return Decimal(text.replace(",", ".")) if _PLAIN.fullmatch(text) else text

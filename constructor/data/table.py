@@ -15,6 +15,9 @@ TEXT = np.dtypes.StringDType()
 IN_MEMORY = "the data"
 LABEL_NAMES = ("label", "class", "target", "y")
 
+_TYPOGRAPHIC = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--") | {
+    code + 0xFEE0: code for code in range(0x21, 0x7F)
+}
 _UNSEEN = dict.fromkeys(map(ord, "\0\u200b\ufeff")) | dict.fromkeys(map(ord, "\xa0\u202f"), " ")
 
 
@@ -153,7 +156,13 @@ def find_name(names: Sequence[str], wanted: str) -> int | None:
 
 def folded(name: str) -> str:
     """``name`` without its case, spaces, hyphens, underscores and `numpy.savetxt`'s leading #."""
-    return re.sub(r"^# |[\s_]|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+    plain = typed_plainly(unicodedata.normalize("NFKC", name))
+    return re.sub(r"^# |[\s_]|(?<=\w)-(?=\w)", "", plain.casefold())
+
+
+def typed_plainly(text: str) -> str:
+    """``text`` without full-width letters, and the quotes and dashes of a word processor."""
+    return text if text.isascii() else text.translate(_TYPOGRAPHIC)
 
 
 def tidy(text: str) -> str:

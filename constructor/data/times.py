@@ -13,6 +13,11 @@ _TIME = re.compile(
     r" ?(?:Z|UTC|GMT)?(?:(?P<east>[+-])(?P<zone>[01]\d)(?::?(?P<part>[0-5]\d))?)?",
     re.IGNORECASE | re.ASCII,
 )
+_SPELLED = re.compile(
+    r"(?=\d)(?:(\d+) ?d(?:ays?)? ?)?(?:(\d+) ?h(?:ours?|rs?)? ?)?"
+    r"(?:(\d+) ?m(?:in(?:ute)?s?)? ?)?(?:(\d+) ?s(?:ec(?:ond)?s?)?)?",
+    re.ASCII,
+)
 _LAP = re.compile(r"(\d{1,3}):([0-5]\d[.,]\d+)", re.ASCII)
 
 
@@ -23,12 +28,15 @@ def parse_time(text: str, dated: bool = False) -> float | None:
     """
     if not dated and (lap := _LAP.fullmatch(text)):
         return 60 * int(lap[1]) + float(lap[2].replace(",", "."))
+    if not dated and len(text) < 60 and (spelled := _SPELLED.fullmatch(text)):
+        counts = zip(spelled.groups("0"), (86_400, 3600, 60, 1), strict=True)
+        return sum(float(count) * seconds for count, seconds in counts)
     match = _TIME.fullmatch(text)
     if match is None:
         return None
     hours, half, mark = int(match["hours"]), (match["half"] or "").lower(), match["mark"]
     named = half or (match["word"] or "").lower() in ("uhr", "uur")
-    # 8.30 alone is a number, 8 h an amount, and 08:00-10:00 a range.
+    # 8.30 alone is a number, and 08:00-10:00 a range.
     if not (named or (mark and (dated or mark != "."))) or (dated and hours > 24):
         return None
     if match["east"] == "-" and not (dated or match["seconds"]):
@@ -44,5 +52,5 @@ def parse_time(text: str, dated: bool = False) -> float | None:
 
 
 def is_time(text: str) -> bool:
-    """Whether ``text`` is a time of day or a length of time."""
-    return parse_time(text) is not None
+    """Whether ``text`` is a time of day or a length of time, and no amount, as 5 m or 2 h is."""
+    return parse_time(text) is not None and not re.fullmatch(r"\d+ ?[dhms][a-z]*", text)

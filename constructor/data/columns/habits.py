@@ -48,7 +48,7 @@ class Habits:
 
     def decimal(self, cells: Cells, numbers: list[str], unit: str = "") -> str:
         """The decimal mark of a column's ``numbers``; empty if nothing shows or needs one."""
-        if given := self.reading.decimal or ("point" if cells.declared.typed else ""):
+        if given := self.reading.decimal or "point" * self._stored(cells):
             return given
         marked = _marked(numbers)
         if shown := _shown_decimal(marked):
@@ -63,6 +63,8 @@ class Habits:
         if "," in doubt:
             if mark := _only(self._decimals) or "point" * (unit in WITH_POINT and not others):
                 return mark
+        elif others == {"comma"} and self._groups_with_points:
+            return "comma"
         elif "comma" not in others:
             if others or not self._may_be_thousands(numbers, marked, unit):
                 return "point"
@@ -102,6 +104,10 @@ class Habits:
             return order
         raise cells.fault(doubt, "could be two dates. Give --dates day-first or month-first.")
 
+    def _stored(self, cells: Cells) -> bool:
+        """Whether the source stores the numbers as such. An older model did not ask."""
+        return cells.declared.typed and self.remembered(cells.index) is not None
+
     def _recalled(self, cells: Cells, matter: str, shown: dict[int, str]) -> str:
         """What the model remembers, unless another column shows that this file is not like that."""
 
@@ -126,13 +132,21 @@ class Habits:
         """The decimal mark of each column of numbers that clearly has one."""
         shown = {}
         for cells in self._text_columns():
-            # A stored number says nothing of how its owner types one.
-            stored = cells.declared.typed and self.remembered(cells.index) is not None
-            if not stored and (marked := _marked(cells.spread)):
+            marked = _marked(cells.spread)
+            if self._stored(cells):
+                # A stored number says nothing of how its owner types one.
+                marked = [text for text in marked if "," in text]
+            if marked:
                 present = islice((c for c in cells.spread if not marks_missing(c)), 2 * _VOTES)
                 if mostly(_number_in, list(present)):
                     shown[cells.index] = _shown_decimal(map(_number_in, marked))
         return {index: mark for index, mark in shown.items() if mark}
+
+    @cached_property
+    def _groups_with_points(self) -> bool:
+        """Whether a column with decimal commas has a point, which is then a thousands mark."""
+        cells = (text for index in self._decimals for text in Cells(self.table, index).spread)
+        return any("." in _number_in(text) for text in cells)
 
     @cached_property
     def _orders(self) -> dict[int, str]:

@@ -15,7 +15,7 @@ from constructor.data.dates import are_dotted_months, has_date, is_date, month_n
 from constructor.data.labels import in_order
 from constructor.data.notes import is_condition
 from constructor.data.numbers import BOOLEANS, MISSING, is_number, marks_missing
-from constructor.data.times import is_time
+from constructor.data.times import is_time, parse_time
 from constructor.model.schema import Column, Kind
 from constructor.support.wording import quoted
 
@@ -60,7 +60,7 @@ def _kind(cells: Cells) -> Kind:
         return "date" if not declared.typed and are_dotted_months(present) else "number"
     if holds(is_date):
         return "date"
-    if holds(is_time):
+    if holds(is_time) or (any(map(is_time, distinct)) and None not in map(parse_time, distinct)):
         return "time"
     # May and June are people too, so only half a year of months makes another word a slip.
     months = set(map(month_number, distinct))

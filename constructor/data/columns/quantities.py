@@ -1,5 +1,6 @@
 """A column of numbers, with one decimal mark and at most one unit."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
@@ -65,7 +66,7 @@ def _read_amounts(
         if amount and amount.unit != unit and (unit or is_unit(amount.unit)):
             return _mismatch(amount.unit, unit, habits) + advice()
         if amount and cells.declared.typed and is_number(text) and cells.table.lines is not None:
-            return f"is text among stored numbers. If it has one, give --decimal comma.{advice()}"
+            return f"is text among stored numbers; --decimal comma reads it.{advice()}"
         return f"is not a number{' with a decimal comma' * (mark == 'comma')}.{advice()}"
 
     values = cells.each(parse, problem)
@@ -92,7 +93,10 @@ def _unit(cells: Cells, habits: Habits, amounts: dict[str, Amount]) -> str:
     if known is None or known.unit:
         return known.unit if known else ""
     # A spreadsheet stores an amount bare, and exports it with its currency.
-    return next(filter(is_currency, units), "")
+    named = re.findall(r"[^\W_]+", cells.name)
+    return next(
+        (unit for unit in units if is_currency(unit) or (unit in named and is_unit(unit))), ""
+    )
 
 
 def _may_be_bare(cells: Cells, habits: Habits, unit: str) -> bool:

@@ -1,5 +1,6 @@
 """A column's cells as the values of a given kind."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -16,7 +17,7 @@ from constructor.data.dates import (
     pattern_order,
 )
 from constructor.data.labels import Matcher
-from constructor.data.numbers import is_missing, marks_missing
+from constructor.data.numbers import is_missing, is_number, marks_missing
 from constructor.data.times import DAY, SECOND, parse_time
 from constructor.errors import InputError
 from constructor.model.schema import OTHER, Column, Notation
@@ -111,9 +112,13 @@ def _dates(cells: Cells, habits: Habits, advice: Callable[[], str]) -> tuple[np.
     def problem(text: str) -> str:
         if is_date(text):
             return f"is not a date in the order {order or ORDERS[0]}; see --dates.{advice()}"
+        if is_number(text):
+            return f"is a number, not a date. In a spreadsheet, format it as a date.{advice()}"
         return f"is not a date.{advice()}"
 
     values = cells.each(lambda text: parse_date(text, order or ORDERS[0]), problem)
+    if cells.present and re.fullmatch(r"\D+[-/ ]\d\d", cells.present[0]):
+        habits.note("Read as a month and a year, not a day: {}.", cells, quoted(cells.present[0]))
     return values, Notation(dates=order)
 
 

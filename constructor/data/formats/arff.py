@@ -43,6 +43,11 @@ def is_arff(text: str) -> bool:
 
 def read_arff(text: str, source: str) -> Table:
     """The table in an ARFF file."""
+    # A sparse row swells to the full width, so a short file can hold too many cells.
+    width = sum(1 for _ in re.finditer("@attribute", text, re.IGNORECASE))
+    height = (text.count("\n") or text.count("\r")) - width
+    limits.check_limit(source, width, limits.MAX_FEATURES, "columns")
+    limits.check_limit(source, width * height, limits.MAX_TEXT_CELLS, "cells")
     attributes: list[_Attribute] = []
     rows: list[list[str]] = []
     lines: list[int] = []
@@ -54,12 +59,8 @@ def read_arff(text: str, source: str) -> Table:
                 lines.append(line)
             elif content.lower() == "@data":
                 in_data = True
-                # A sparse row swells to the full width, so a short file can hold too many.
-                most = (text.count("\n") or text.count("\r")) - line
-                limits.check_limit(source, most * len(attributes), limits.MAX_TEXT_CELLS, "cells")
             elif not content.lower().startswith("@relation"):
                 attributes.append(_attribute(content))
-                limits.check_limit(source, len(attributes), limits.MAX_FEATURES, "columns or more")
         except ValueError as error:
             raise InputError(f"In {source}, line {line}: {error}.") from None
     names = column_names([attribute.name for attribute in attributes])

@@ -9,7 +9,7 @@ from itertools import islice
 from constructor.data.formats.grid import Layout, Row, table_from_rows
 from constructor.data.numbers import is_number
 from constructor.data.reading import Reading
-from constructor.data.table import Table
+from constructor.data.table import Table, folded
 from constructor.errors import InputError
 from constructor.model.schema import Schema
 from constructor.support.wording import quoted
@@ -26,7 +26,7 @@ def read_delimited(text: str, source: str, reading: Reading, schema: Schema | No
     skip = reading.skip_rows or 0
     hint = _HINT.fullmatch(next(lines_of(text), ""))
     skip = max(skip, bool(hint))
-    separator = reading.separator or (hint[1] if hint else _separator(text, source, skip))
+    separator = reading.separator or (hint[1] if hint else _separator(text, source, skip, schema))
     quote = '"' if _keeps_apostrophes(schema) else _quote(text, separator)
     layout = Layout(separator, quoted=f"\n{quote}" in text[:_SAMPLE_CHARACTERS])
     rows = _rows(text, source, separator, skip, quote)
@@ -84,9 +84,12 @@ def _rows(text: str, source: str, separator: str, skip: int, quote: str) -> Iter
         ) from None
 
 
-def _separator(text: str, source: str, skip: int) -> str:
+def _separator(text: str, source: str, skip: int, schema: Schema | None) -> str:
     """The separator that gives the most rows of one width."""
     start = "".join(islice(lines_of(text), skip, skip + _SAMPLE))[:_SAMPLE_CHARACTERS]
+    first = folded(next(lines_of(start), ""))
+    if schema is not None and schema.named and [first] == [folded(c.name) for c in schema.columns]:
+        return "\t"  # The model's one column stands alone, so commas and spaces are in its cells.
     samples = {separator: _sample(start, separator) for separator in (*_SEPARATORS, " ")}
     fits = {separator: _fit(rows) for separator, rows in samples.items()}
     best = max(_SEPARATORS, key=fits.__getitem__)

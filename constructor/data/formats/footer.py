@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,13 +13,16 @@ from constructor.data.numbers import marks_missing, parse_number
 
 MOST_ROWS = 30
 
+_SAMPLE = 200
 _TOTAL = re.compile(
     r"(grand |sub-?|overall )?(totals?|totale|totaal|totalt|totaux|sum|summe|suma|somme|soma|summa|"
     r"gesamt\w*|insgesamt|ergebnis|итого|всего|合计|合計|总计|합계|average|avg|mean|mittelwert|"
     r"durchschnitt|moyenne|promedio)\b.{0,20}",
     re.IGNORECASE,
 )
-_STATISTIC = re.compile(r"(all|count|n|min\w*|max\w*|median|std|st\.? ?dev|sd)\W*", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"(count|min|minimum|max|maximum|median|std|st\.? ?dev|sd)\W*", re.IGNORECASE
+)
 _CAPTION = re.compile(r"[^\W\d][^:]{0,40}[:\uff1a](\s|$)")
 _REMARK = re.compile(r"[#*(\[†©]|//|--|==")
 _ERROR = re.compile(r"#\S+[!?]")
@@ -43,13 +47,20 @@ class Body:
         found = {}
         for row in range(len(self.cells) - 1, max(0, len(self.cells) - 1 - MOST_ROWS), -1):
             filled = np.flatnonzero(self.cells[row] != "").tolist()
-            if filled and self._is_total(row, filled):
+            if not filled or self._goes_on_as_data(row, filled):
+                break
+            if self._is_total(row, filled):
                 found[row] = "totals"
-            elif filled and self._is_remark(row, filled):
+            elif self._is_remark(row, filled):
                 found[row] = "a remark"
             else:
                 break
         return found
+
+    def _goes_on_as_data(self, row: int, filled: list[int]) -> bool:
+        """Whether a word after the first cell, such as a label, stands in its column above too."""
+        words = ((at, cell) for at in filled[1:] if not is_value(cell := self.cells[row, at]))
+        return any(not marks_missing(cell) and cell in self._sample(at, row) for at, cell in words)
 
     def _is_total(self, row: int, filled: list[int]) -> bool:
         """By its name and a gap or a sum, or without a name by a gap and nothing but sums."""
@@ -64,7 +75,7 @@ class Body:
         if holds_values(self._sample(filled[0], row)):
             return len(cells) > 1
         if first in self.known or (self.cells[:row, filled[0]] == first).any():
-            return bool(named and gaps) and any(self._is_sum(row, at) for at in filled)
+            return bool(named) and "" in cells and any(self._is_sum(row, at) for at in filled)
         # Max may be a name and Total a company, but not with a gap in a column that has none.
         evident = gap and (named or row in self.apart or self._below_totals(row))
         return bool(evident) or (bool(named) and any(self._is_sum(row, at) for at in filled))
@@ -90,17 +101,26 @@ class Body:
         if len(filled) == 1:
             word = valued and width > 2 and (" " in first or not first[0].isdigit())
             return bool(marked or sentence or word)
-        return bool(marked) and (caption or valued) and len(filled) <= max(2, width // 2)
+        evident = caption or row in self.apart or (marked and valued)
+        return bool(evident) and len(filled) <= max(2, width // 2)
 
     def _below_totals(self, row: int) -> bool:
         above = self.cells[max(0, row - 6) : row].tolist()
         return any(_TOTAL.fullmatch(next(filter(None, cells), "")) for cells in above)
 
     def _sample(self, column: int, row: int) -> list[str]:
-        """The first cells of a column, from rows above ``row`` that are as full as the first."""
-        rows = self.cells[: min(row, 200)]
-        filled = (rows != "").sum(axis=1)
-        return list(rows[filled >= filled[0], column].tolist())
+        """The first cells of a column above ``row``."""
+        return list(self.cells[self._usual[self._usual < row], column].tolist())
+
+    @cached_property
+    def _usual(self) -> np.ndarray:
+        """The first rows, without those that may be part of the footer themselves."""
+        usual = [0]
+        for row, cells in enumerate(self.cells[1:_SAMPLE].tolist(), 1):
+            first, *rest = [*filter(None, cells), ""]
+            named = _TOTAL.fullmatch(first) or _STATISTIC.fullmatch(first) or _CAPTION.match(first)
+            usual += [row] * (len(rest) > (len(cells) > 1) and not named)
+        return np.array(usual)
 
     def _is_sum(self, row: int, column: int) -> bool:
         for decimal in ("point", "comma"):

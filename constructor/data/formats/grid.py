@@ -139,6 +139,8 @@ def _head(
         notes.append("Left out as the names of the rows: the first column, which has no header.")
         return _Head(rows[0], {}, [(line, cells[1:]) for line, cells in start[1:]], row_names=True)
     header = reading.header
+    if header is None and subheader.orange_rows(rows[1:], no_flags=False):
+        header = True  # A label called "class" stands in its own column again, as its role.
     if header is None:
         header = has_header(rows, schema, f"line {start[0][0]} of {source}")
         notes += ["There is no header, so the columns are called x1, x2 and so on."] * (not header)
@@ -157,6 +159,10 @@ def _below_names(head: _Head, schema: Schema | None, notes: list[str]) -> _Head:
         head = _Head(*subheader.orange_names(head.names), head.rows)
     if len(rows) < 2 or (older and _known(schema) & set(rows[0])):
         return head
+    if subheader.are_orange_letters(rows[0]):
+        notes.append(f"Read as the columns' types and roles: line {lines[0]}.")
+        declared = subheader.orange_names([f"{cell}#name" for cell in rows[0]])[1]
+        return _Head(head.names, declared, head.rows[1:])
     no_flags = lines[1] == lines[0] + 2 and lines[2:3] != [lines[1] + 2]
     if declared := subheader.orange_rows(rows, no_flags):
         notes.append(f"Read as the columns' types and roles: {_lines([lines[0], lines[0] + 1])}.")

@@ -16,6 +16,7 @@ from constructor.model.schema import Column, Schema
 
 _MOST_TITLES = 30
 _BODY = 30  # Rows that show what a column holds.
+_MANY_ROWS = 20
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -96,10 +97,13 @@ def _by_content(top: list[str], body: list[list[str]]) -> bool | None:
     if repeated:
         return False
     # Numbers can be names, as years and wavelengths are. The labels' name then stands alone.
-    alone = any(1 < len(set(below)) <= len(below) / 2 for _, below in texts)
+    counts = [Counter(below) for _, below in texts]
+    alone = any(1 < len(count) <= len(body) / 2 for count in counts)
     if years:
         return True if alone and len(values) > 1 else None
-    return None if alone or (texts and _stand_out(typed)) else False
+    rising = len(values) > 1 and all(map(str.isdecimal, values)) and _rise(values)
+    many = len(body) >= _MANY_ROWS and all(min(count.values()) > 2 for count in counts)
+    return None if (alone and rising) or (texts and many) else False
 
 
 def _are_years_above_others(columns: list[tuple[str, tuple[str, ...]]]) -> bool:
@@ -108,12 +112,8 @@ def _are_years_above_others(columns: list[tuple[str, tuple[str, ...]]]) -> bool:
     return len(tops) == len(columns) > 0 and all(map(_YEAR.fullmatch, tops))
 
 
-def _stand_out(columns: list[tuple[str, tuple[str, ...]]]) -> bool:
-    """Whether the first cells are whole numbers in even steps, above nothing but fractions."""
-    tops = [int(cell) for cell, _ in columns if re.fullmatch("[0-9]{1,9}", cell)]
-    steps = {b - a for a, b in pairwise(tops)}
-    whole = any(cell.isdigit() for _, below in columns for cell in below)
-    return len(tops) == len(columns) > 2 and len(steps) == 1 and steps != {0} and not whole
+def _rise(numbers: list[str]) -> bool:
+    return all(float(a) < float(b) for a, b in pairwise(numbers))
 
 
 def _by_model(top: list[str], schema: Schema) -> bool | None:

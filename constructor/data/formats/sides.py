@@ -14,7 +14,9 @@ def have_row_names(rows: list[list[str]], separator: str, quoted: bool) -> bool:
         return False
     keys = [cells[0] for cells in body]
     # With commas, a cell too many is as likely a decimal comma.
-    plausible = separator != "," and all(key.isdigit() or not is_number(key) for key in keys)
+    plausible = separator != "," and all(
+        key == str(number) or not is_number(key) for number, key in enumerate(keys, 1)
+    )
     return len(set(keys)) == len(keys) and (quoted or plausible)
 
 

@@ -13,10 +13,11 @@ _ORANGE_FLAG = re.compile(r"[cmiw]|class|meta|ignore|weight|\w+=\S*")
 _ORANGE_NAME = re.compile(r"([cmi]?[CDTS]|[CDTS]?[cmi])#(\D.*)")
 _TYPE = re.compile(
     r"[(\[<].*[^\W\d].*[)\]>]|[(\[](%|-|1)?[)\]]|(u?int|float)\d*|integer|numeric|number|real|double|"
-    r"str|string|text|object|category|categorical|nominal|bool|boolean|date|datetime|units?",
+    r"str|string|text|object|category|categorical|nominal|bool|boolean|date|datetime|units?|"
+    r"continuous|discrete|class",
     re.IGNORECASE,
 )
-_NUMBER_IN_TEXT = re.compile(r"(?<![\w^/-])\d+(?![\d/^])|^#.*[!?]$")
+_NUMBER_IN_TEXT = re.compile(r"(?<![\w^/-])\d+(?![\d/^])|^#.*[!?]$|^\W+$")
 
 
 def orange_names(names: list[str]) -> tuple[list[str], dict[int, Declared]]:
@@ -29,6 +30,12 @@ def orange_names(names: list[str]) -> tuple[list[str], dict[int, Declared]]:
         for at, match in found.items()
     }
     return [found[at][2] if at in found else name for at, name in enumerate(names)], declared
+
+
+def are_orange_letters(cells: list[str]) -> bool:
+    """Whether a row has the letters of names like ``cD#play``, as in a header of two lines."""
+    letters = all(_ORANGE_NAME.fullmatch(f"{cell}#name") for cell in cells if cell)
+    return letters and any(len(cell) == 2 for cell in cells)
 
 
 def orange_rows(rows: list[list[str]], no_flags: bool) -> dict[int, Declared]:
@@ -54,6 +61,9 @@ def orange_rows(rows: list[list[str]], no_flags: bool) -> dict[int, Declared]:
 
 def are_units(cells: list[str], below: list[list[str]]) -> bool:
     """Whether a row describes the columns ``below``: it has words where they have values."""
+    marks = set(filter(None, cells))
+    if len(cells) > 1 and all(set(mark) == {"-"} or _TYPE.fullmatch(mark) for mark in marks):
+        return not any(marks & set(row) for row in below)
     words, others, unusual = [], [], False
     for cell, column in zip_longest(cells, zip_longest(*below, fillvalue=""), fillvalue=""):
         if holds_values(column):

@@ -1,0 +1,185 @@
+"""What stands above, below and beside the rows of a table."""
+
+import io
+
+import openpyxl
+import pytest
+
+from constructor.errors import InputError
+
+NUMBERS = "a,b,label\n1,2.5,x\n2,3.5,y\n3,4.5,x\n5,1.5,y\n"
+NAMES = "town,b,label\nEly,2.5,x\nBonn,3.5,y\nNew York,4.5,x\nOslo,1.5,y\n"
+
+
+def assert_same(dataset, other):
+    assert (dataset.schema, dataset.X.tolist()) == (other.schema, other.X.tolist())
+    assert dataset.y.tolist() == other.y.tolist()
+
+
+@pytest.mark.parametrize("body", [NUMBERS, NAMES], ids=["numbers", "names"])
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,12,",
+        "TOTAL:,11.9,",
+        "Grand Total,12,4",
+        "Summe,12,-",
+        "Average,3,",
+        "Total,12,\nMin,1.5,\nMax,4.5,",
+        ",12,",
+        ",,\nSource: a survey,,",
+        "Source: a survey",
+        "Source: surveys of 2021, 2022, 2023, 2024",
+        "\nConfidential",
+        "\nGenerated,2024-04-01,",
+        "Exported by:,someone,",
+        "(4 rows)",
+        "* provisional figures,,",
+        "All figures are rounded to one place,,",
+        "----------",
+        "Total,12,\n\nNotes:\n1) All figures are rounded\n2) Two towns did not answer",
+    ],
+)
+def test_a_footer_is_left_out_with_a_note(read, read_for, body, footer):
+    built, dataset = read(body), read(f"{body}{footer}\n")
+    assert_same(dataset, built)
+    assert any(note.startswith(("Left out as totals", "Left out as a")) for note in dataset.notes)
+    assert read_for(built, f"{body}{footer}\n").X.tolist() == built.X.tolist()
+
+
+@pytest.mark.parametrize("last", ["Total,7,x", "Max,,y", "Average,,x", "Note: none,7,y", "Rome,,x"])
+def test_a_last_row_with_a_label_is_data(read, last):
+    assert len(read(f"{NAMES}{last}\n").y) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (NUMBERS + "6,1", "line 6.*2 cells"),
+        (NAMES + "Rome", "line 6.*1 cell"),
+        (NAMES + "Rome,3", "line 6.*2 cells"),
+        (NUMBERS + "six,1,x", "line 6.*'six' is not a number"),
+        (NUMBERS + "#DIV/0!,,", "no label.*line 6"),
+        (NUMBERS.replace("\n1,", "\none,"), "line 2.*'one' is not a number"),
+        (NUMBERS + "Source: a survey\n" + "7,1,x\n" * 40, "line 6.*1 cell"),
+        ("a,label\n1,5,x\n2,5,y\n", "3 cells|--header"),
+    ],
+    ids=range(8),
+)
+def test_a_broken_row_is_no_footer_and_no_header(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_rows_to_predict_may_end_in_gaps(read, read_for):
+    built = read("town,b,c,label\nEly,,,x\nTotal,1,2,y\nSan Luis de la Paz,2,3,x\n")
+    for town in ("Total", "San Luis de la Paz"):
+        assert len(read_for(built, f"town,b,c\nEly,1,2\nEly,3,4\n{town},,\n").y) == 3
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["cm,kg,", "[mm],(m/s²),-", ",%,", "cubits,,", "-,-,", "int,float,string", "Width,Height,Kind"],
+)
+def test_a_row_of_units_is_left_out_with_a_note(read, read_for, row):
+    text = NUMBERS.replace("\n", f"\n{row}\n", 1)
+    assert_same(read(text), read(NUMBERS))
+    assert "Left out as units or descriptions of the columns: line 2." in read(text).notes
+    assert len(read_for(read(NUMBERS), text).y) == 4
+
+
+@pytest.mark.parametrize(
+    "comments",
+    [
+        {"E3": "check this"},
+        {"D2": "odd"},
+        {"F1": "ask", "F4": "why"},
+        {"E9": "done"},
+        {"G300": "x"},
+    ],
+    ids=str,
+)
+def test_a_comment_beside_a_sheets_table_is_left_out_with_a_note(read, comments):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    rows = [[at, at % 7, "xy"[at % 2]] for at in range(310 if "G300" in comments else 6)]
+    for row in (["a", "b", "kind"], *rows):
+        book.active.append(row)
+    for place, text in comments.items():
+        book.active[place] = text
+    book.save(file)
+    dataset = read(file.getvalue())
+    assert (dataset.X.tolist(), dataset.schema.label) == ([row[:2] for row in rows], "kind")
+    assert "Left out beside the table" in " ".join(dataset.notes)
+
+
+def test_sparse_columns_of_a_table_are_no_comments(read):
+    assert len(read("label,a,,b\nx,1,,\ny,2,,\nx,3,,5\n").schema.columns) == 2
+    assert read("a,b,\n1,2,x\n3,4,y\n").schema.classes == ("x", "y")
+    with pytest.raises(InputError, match="no label"):
+        read("a,b,c,\n1,2,x,\n3,4,y,\n5,6,7,x\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"a" "kind"\n"1" 1.5 "x"\n"2" 7 "y"\n',
+        '"a","kind"\n"4",1.5,"x"\n"9",7,"y"\n',
+        "a\tkind\nMazda RX4\t1.5\tx\nValiant\t7\ty\n",
+        "a kind\n1 1.5 x\n2 7 y\n",
+        "'a','kind'\n'1.5','x'\n'7','y'\n",
+    ],
+)
+def test_row_names_and_single_quotes(read, read_for, text):
+    dataset = read(text)
+    assert_same(dataset, read("a,kind\n1.5,x\n7,y\n"))
+    assert read_for(dataset, text, labelled=True).y.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "categories"),
+    [
+        (["'Ely, UK'", "Bonn"], ("Bonn", "Ely, UK")),
+        ([r"'O\'Hare, US'", "'it''s'"], ("O'Hare, US", "it's")),
+        (["'t Zand", "'s Gravenhage'"], ("'s Gravenhage'", "'t Zand")),
+        (["\"'a', b\"", "'c'"], ("'a', b", "'c'")),
+    ],
+)
+def test_apostrophes_quote_only_where_they_all_do(read, cells, categories):
+    text = f"town,n,label\n{cells[0]},1,p\n{cells[1]},2,q\n"
+    assert read(text).schema.columns[0].categories == categories
+
+
+BODY = "1,5,yes\n2,9,no\n7,3,yes\n4,8,no\n"
+
+
+@pytest.mark.parametrize(
+    "names", ["2019,2024", "1990,region", "Jan 2024,Feb 2024", "2024-01-01,2024-02-01", "8:00,9:00"]
+)
+def test_years_dates_and_times_above_other_numbers_are_names(read, names):
+    try:
+        dataset = read(f"{names},outcome\n{BODY}")
+    except InputError as error:
+        assert names == "1990,region" and "--header" in str(error)
+    else:
+        assert (dataset.schema.classes, dataset.schema.label) == (("no", "yes"), "outcome")
+
+
+@pytest.mark.parametrize("text", [f"400,410,outcome\n{BODY}", "2021,2022,2023\n1,5,0\n2,9,1\n"])
+def test_other_numbers_that_may_be_names_are_a_question(read, text):
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2019,2024,maybe\n2020,2021,yes\n2018,2022,no\n",
+        f"5.5,3,maybe\n{BODY}",
+        "8:00,x\n9:00,y\n",
+        "5%,x\n6%,y\n",
+        "-,$5,x\n2,$6,y\n",
+        "Jan,x\nFeb,y\nMar,x\n",
+    ],
+)
+def test_a_first_row_like_the_others_is_data(read, text):
+    assert len(read(text).y) == text.count("\n")
