@@ -284,6 +284,8 @@ def test_a_saved_model_reads_new_cells_as_its_own_were_written(bench, cells, new
     fitted = constructor.ConstructedClassifier().fit(pd.DataFrame({"v": cells}), list("aabb"))
     again = pickle.loads(pickle.dumps(fitted))
     assert again.predict(pd.DataFrame({"v": new})).tolist() == ["a", "b"]
+    old, new = (np.array(column, object)[:, None] for column in (cells, new))
+    assert fitted.fit(old, list("aabb")).predict(new).tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize(
