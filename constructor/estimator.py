@@ -1,5 +1,6 @@
 """The scikit-learn classifier."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, fields
 from functools import partial
@@ -250,9 +251,11 @@ class ConstructedClassifier(ClassifierMixin, BaseEstimator):
 
     def _as_matrix(self, X: Any) -> Any:
         rules = {"accept_sparse": True, "ensure_all_finite": False, "estimator": self}
-        try:
-            return check_array(X, **rules)
-        except ValueError:
-            # Text is welcome, as categories. Whatever else is wrong is raised here again.
-            check_array(X, dtype=None, **rules)
-            return np.asarray(X, dtype=object)
+        # scikit-learn would take the object "2.400" for 2.4, whatever the model remembers.
+        objects = isinstance(X, np.ndarray) and X.dtype == object
+        if not (objects and any(isinstance(cell, str) for cell in X.flat)):
+            with contextlib.suppress(ValueError):
+                return check_array(X, **rules)
+        # Text is welcome, as categories. Whatever else is wrong is raised here again.
+        check_array(X, dtype=None, **rules)
+        return np.asarray(X, dtype=object)

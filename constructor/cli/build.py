@@ -171,8 +171,8 @@ def verify_command(
     words += ["--suspects", "drop"] * (suspects == "drop")
     for name, value in reading.items():
         flag = "--encoding" if name == "text_encoding" else "--" + name.replace("_", "-")
-        if name == "header":
-            words.append(flag if value else "--no-header")
+        if isinstance(value, bool):
+            words.append(flag if value else f"--no-{flag[2:]}")
         elif name not in FOR_A_MODEL:
             for item in value if isinstance(value, list | tuple) else [value]:
                 words += [flag, str(item)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from datetime import timedelta
 
 import numpy as np
 
@@ -197,4 +198,6 @@ def _cell(column: Column, value: np.floating) -> str:
     if column.kind == "date":
         moment = np.datetime64(round(float(value) * 86_400), "s")
         return str(moment).removesuffix("T00:00:00")
+    if column.kind == "time":
+        return str(timedelta(seconds=round(float(value), 3)))
     return str(value).removesuffix(".0")
