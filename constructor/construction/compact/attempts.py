@@ -1,12 +1,14 @@
 """The compact method: the smallest list of cells that we can find, and quickly."""
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from constructor.construction.cells import Cells
 from constructor.construction.compact import constants
-from constructor.construction.compact.search import Search, find_cells, too_large
+from constructor.construction.compact.search import BoxesTooLargeError, Search, find_cells, refusal
 from constructor.errors import NotProvedError, TooLargeError
 from constructor.geometry.planes import Plane, separate_rows
 from constructor.support.parallel import one_blas_thread
@@ -28,14 +30,15 @@ def compact_cells(
     """Few cells that decide every row, and the whole ball of ``radii`` round it, correctly.
 
     The class ``default`` gets no cells, and with that all that lies outside the others' cells.
-    Raises `TooLargeError` as soon as it is clear that more than ``max_nodes`` are needed.
+    Cells that pass ``max_nodes`` are sought again with more thrift. Raises `TooLargeError` as soon
+    as it is clear that this will not be enough.
     """
     budget = np.inf if max_nodes is None else max_nodes
     search = Search(points, y, n_classes, radii, default, solver, budget, (seed,))
     with one_blas_thread():
         cells = _one_plane(search) or _smallest(search, jobs)
     if sum(cells.hidden) > budget:
-        raise too_large(f"needs {sum(cells.hidden):,} hidden nodes", budget)
+        raise TooLargeError(refusal(f"needs {sum(cells.hidden):,} hidden nodes", budget))
     return cells
 
 
@@ -69,24 +72,32 @@ def _plane_cells(search: Search, plane: Plane, last: int) -> Cells | None:
 
 
 def _smallest(search: Search, jobs: int | None) -> Cells:
-    """The search's cells, or for a small problem the fewest of several attempts."""
-    affordable = constants.SPARE_WORK // (search.points.size + constants.WORK_PER_NODE)
-    # A first attempt that is a little too large for the budget must not end the others.
+    """The search's cells, or the fewest of several attempts if they are cheap or needed."""
+    search = replace(search, tolerated=_within(constants.FIRST_MISS, search.budget))
     try:
-        best = find_cells(replace(search, budget=max(search.budget, affordable // 2)), jobs)
-    except TooLargeError:
-        if search.budget >= affordable // 2:
-            raise
-        raise too_large(f"needs over {affordable // 2} hidden nodes", search.budget) from None
-    attempts = min(affordable // max(sum(best.hidden), 1), constants.MOST_ATTEMPTS)
-    for attempt in range(1, attempts):
-        if sum(best.hidden) <= max(2 * (search.n_classes - 1), 3):
-            break
-        try:
-            rounds, seed = 0 if attempt % 2 else search.rounds, (*search.seed, attempt)
-            limit = 2 * sum(best.hidden)
-            other = find_cells(replace(search, budget=limit, seed=seed, rounds=rounds), jobs)
-        except NotProvedError:
-            continue
-        best = min(best, other, key=lambda cells: sum(cells.hidden))
+        best = find_cells(search, jobs)
+    except BoxesTooLargeError as error:
+        if error.nodes > constants.BOXES_MISS * search.budget:
+            raise TooLargeError(*error.args) from None
+        return find_cells(replace(search, thrift=constants.BOXES_THRIFT), jobs)
+
+    def better(number: int, **changes: Any) -> Cells:
+        with suppress(NotProvedError):
+            other = find_cells(replace(search, seed=(*search.seed, number), **changes), jobs)
+            return min(best, other, key=lambda cells: sum(cells.hidden))
+        return best
+
+    affordable = constants.SPARE_WORK // (search.points.size + constants.WORK_PER_NODE)
+    for number in range(1, min(affordable // max(sum(best.hidden), 1), constants.MOST_ATTEMPTS)):
+        if sum(best.hidden) > max(2 * (search.n_classes - 1), 3):
+            rounds = 0 if number % 2 else search.rounds
+            best = better(number, rounds=rounds, budget=2 * sum(best.hidden), tolerated=0)
+    for number, (thrift, miss) in enumerate(constants.THRIFTS, constants.MOST_ATTEMPTS):
+        if search.budget < sum(best.hidden) <= _within(miss, search.budget):
+            best = better(number, thrift=thrift)
     return best
+
+
+def _within(miss: float, budget: float) -> float:
+    """The most nodes that are worth a further attempt."""
+    return min(miss * budget + constants.MISS_NODES, constants.MOST_RETRIED)

@@ -13,6 +13,16 @@ MOST_ATTEMPTS = 6  # Later ones seldom win.
 ROUNDS = 8  # In which the classes take turns. Each shortens the list, and enlarges the votes.
 MOST_VOTES = 2**15  # Votes multiply a sigmoid's error, 16 units of 2^-24, and must leave a lead.
 
+# Attempts after one that misses the limit on nodes. A miss is its nodes over that limit.
+MISS_NODES = 5  # Are not counted in a miss, since so few come and go by chance.
+FIRST_MISS = 2.5  # No thrift has been seen to make up for more.
+# Each thrift, and the largest miss that it and those after it may still make up for.
+THRIFTS = ((3, FIRST_MISS), (6, 1.8), (12, 1.5), (24, 1.35), (100, 1.2), (400, 1.1))
+BOXES_THRIFT, BOXES_MISS = 24, 1.5  # Data in boxes is large, so it gets one further attempt.
+MOST_RETRIED = 2000  # A list of more nodes takes minutes an attempt.
+THRIFTY_AXES, THRIFTY_SWEEPS = 160, 4  # More axes and refits get more from each plane, but slowly.
+MOST_CAP_THRIFT = 3  # Round more rows than this allows, a cap often cannot be solved.
+
 # Boxes. A row is hard if its nearest neighbour has another class.
 HARD_ROWS_PER_UNKNOWN = 100  # A box with more costs more time than its walls cost nodes.
 MOST_HARD_ROWS = 16_000  # The same, for a box with many features.
@@ -24,12 +34,12 @@ THREADED_BOX_SIZE = 2**17  # The same for one box: small ones spend their time w
 
 # Sketches. A soft plane aims at scores of -1 inside and 1 outside.
 SKETCH_RIDGE, SKETCH_PRICE = 12.0, 0.3  # Against a face's ridge; rows to win for each unknown.
-WIDE_RIDGE, WIDE_PRICE = 5.0, 0.2  # Lower, as the leading axes leave out the noisiest directions.
+WIDE_RIDGE, WIDE_PRICE = 20.0, 20.0  # The same in the leading axes, with the price in rows.
 FAR = 1.0  # A row that clears its aim by this much has no say in a few further steps.
 SHARPENING_STAGES = 3  # Each lowers the ridge, so that fewer rows stay on the wrong side.
 LEAST_HELD = 0.3  # A sketch that holds a smaller share of its rows has missed their shape.
 
-# Sketches that are made exact by least changes.
+# Soft planes that are made exact by least changes.
 MOST_WHITENED = 4096  # More features are too dear to whiten.
 ADDED_VARIANCE = 0.025  # About what the change may add to the scores of unseen rows.
 FEATURES_PER_CAPPED_ROW = 24  # A cap round more rows would take in many unseen ones too.
@@ -39,6 +49,9 @@ CLEARANCE = 0.05  # The score that a changed face gives each row: small, so the 
 LOSS_WEIGHT = 10.0  # Losing 1% of the rows inside is as bad as keeping 10% of those outside.
 EASY_ROWS = 0.5  # For each unknown, the rows outside that one more face can nearly always cut off.
 WORTHWHILE = 0.1  # The least merit for which a face is worth a node.
+
+FINAL_RIDGE = 4.0  # Above the search's, which is low so as to need few faces.
+MERGE_CANDIDATES = 3  # Faces of other cells that are tried in the place of one. More seldom fit.
 
 # Faces of earlier cells.
 LEAST_REUSED = 0.02  # The share of the rows outside that one must shut out to be worth a weight.

@@ -117,7 +117,7 @@ def _reuse(
 def _refine(
     space: Space, inside: np.ndarray, outside: np.ndarray, in_use: list[np.ndarray], grown: Growth
 ) -> Growth:
-    """Turn each new face to win rows back and to take over from others, and drop idle faces."""
+    """Turn each new face to win rows back, and drop idle faces."""
     old = len(grown.reused)
     planes = np.array([in_use[face] for face in grown.reused] + grown.planes)
     loses, shuts = space.reaches(inside, planes, 1) > 0, space.reaches(outside, planes, -1) > 0
@@ -137,8 +137,7 @@ def _refine(
             continue
         else:
             free = lost_by == loses[face]
-            later = outside[(shut_by == 1) & shuts[face + 1 :].any(axis=0)]
-            plane = _turn(space, inside[free], required, later, planes[face])
+            plane = _turn(space, inside[free], required, planes[face])
             if plane is None:
                 continue
             now_loses = space.reach(inside, plane, 1) > 0
@@ -155,15 +154,14 @@ def _refine(
 
 
 def _turn(
-    space: Space, inside: np.ndarray, required: np.ndarray, later: np.ndarray, plane: np.ndarray
+    space: Space, inside: np.ndarray, required: np.ndarray, plane: np.ndarray
 ) -> np.ndarray | None:
-    """A face that still shuts out ``required``, and if it can the rows of ``later`` faces."""
+    """A face that still shuts out ``required``, and holds as much of ``inside`` as it can."""
     if space.width < constants.VERY_NARROW:
         # A soft plane misses a gap that is very thin, and with so few features a hard one is safe.
-        for wanted in (np.concatenate([required, later]), required) if len(later) else (required,):
-            solved = separate_rows(space.points, inside, wanted, tolerance=0.2)
-            if (exact := centred(space, inside, wanted, solved)) is not None:
-                return exact
+        solved = separate_rows(space.points, inside, required, tolerance=0.2)
+        if (exact := centred(space, inside, required, solved)) is not None:
+            return exact
     plane = space.fit(inside, required, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 6)
     inner, lowest = space.reach(inside, plane, 1), space.reach(required, plane, -1).min()
     if not inner.min() < lowest:

@@ -1,5 +1,6 @@
-"""From a cover to finished faces: each solved again for the widest margin, then normalised."""
+"""From a cover to finished faces: each solved again for its own rows, then normalised."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,9 @@ from constructor.construction.compact import constants
 from constructor.construction.compact.cover import Cover
 from constructor.construction.compact.face import centred
 from constructor.construction.compact.space import Space, score_table
+from constructor.geometry.least_change import least_change_plane
 from constructor.geometry.planes import separate_rows
+from constructor.geometry.soft import Softness, scores
 from constructor.support.parallel import Workers, checkpoint
 
 
@@ -47,7 +50,7 @@ def normalise_faces(workers: Workers[Space], y: np.ndarray, found: Cover, solver
     tasks, margins = [], space.radii - space.slack
     for face in used:
         inside, outside = np.flatnonzero(held[face]), np.flatnonzero(shut[face])
-        if not _solves_again(space, solver):
+        if _final_solver(space, solver) is None:
             # Only the closest row on each side is needed, to measure the gap.
             inside = inside[[(distances[face, inside] + margins[inside]).argmax()]]
             outside = outside[[(distances[face, outside] - margins[outside]).argmin()]]
@@ -56,23 +59,44 @@ def normalise_faces(workers: Workers[Space], y: np.ndarray, found: Cover, solver
     return replace(found, planes=normalised, bounds=[np.searchsorted(used, b) for b in bounds])
 
 
-def _solves_again(space: Space, solver: str) -> bool:
-    """With many features, a soft plane does better on unseen rows than the widest one."""
-    return solver != "auto" or space.width < constants.NARROW
+def _final_solver(space: Space, solver: str) -> Callable[[Space, _Sides], np.ndarray | None] | None:
+    """With more than a few features, a soft plane does better on unseen rows than the widest."""
+    if solver == "auto" and space.axes is None and space.whitening is not None:
+        return _refit
+    return _widest if solver != "auto" or space.width < constants.NARROW else None
+
+
+def _widest(space: Space, sides: _Sides) -> np.ndarray | None:
+    solved = separate_rows(space.points, sides.inside, sides.outside, sides.solver, tolerance=0.05)
+    return centred(space, sides.inside, sides.outside, solved)
+
+
+def _refit(space: Space, sides: _Sides) -> np.ndarray | None:
+    """A soft plane with a high ridge, changed as little as will put every row on its side."""
+    assert space.whitening is not None
+    inside, outside = sides.inside, sides.outside
+    rows = np.concatenate([inside, outside])
+    side = np.repeat([-1, 1], [len(inside), len(outside)])
+    # Newton steps start best from a plane of which a tenth of the rows fall short.
+    tenth = len(rows) // 10
+    near = np.partition(np.abs(scores(space.points, rows, sides.plane)), tenth)[tenth]
+    softness = Softness(constants.FINAL_RIDGE, 1.0, 2.0, 2.0)
+    plane = space.fit(inside, outside, sides.plane / max(near, 1e-9), softness, 8)
+    clearance = np.full(len(rows), constants.CLEARANCE)
+    plane = least_change_plane(space.points, rows, side, clearance, plane, space.whitening)
+    clear = space.reach(inside, plane, 1).max() < 0 < space.reach(outside, plane, -1).min()
+    return plane if clear else None
 
 
 def _normalise_face(space: Space, sides: _Sides) -> np.ndarray:
     """The face with its gap from u = 0 to u = 1."""
-    plane = sides.plane
-    if _solves_again(space, sides.solver):
-        solved = separate_rows(
-            space.points, sides.inside, sides.outside, sides.solver, tolerance=0.05
-        )
-        widest = centred(space, sides.inside, sides.outside, solved)
-        plane = plane if widest is None else widest
+    solve = _final_solver(space, sides.solver)
+    solved = None if solve is None else solve(space, sides)
+    plane = sides.plane if solved is None else solved
     low, high = _gap(space, sides, plane)
-    if space.axes is not None and plane is sides.plane and low < 0 < high:
-        # The search chose where in its gap this face lies, so that stays the middle.
+    soft = space.axes is not None if solved is None else solve is _refit
+    if soft and low < 0 < high:
+        # A least change chose where in its gap this face lies, so that stays the middle.
         half = max(min(-low, high), (high - low) / 32)
         low = min(max(-half, low), high - 2 * half)
         high = low + 2 * half

@@ -8,6 +8,7 @@ import numpy as np
 from constructor.construction.cells import Cells
 from constructor.construction.compact import constants
 from constructor.construction.compact.cover import Cover, OverBudget, cover
+from constructor.construction.compact.merge import merge_faces
 from constructor.construction.compact.normalise import normalise_faces
 from constructor.construction.compact.regions import Region, divide
 from constructor.construction.compact.space import make_space
@@ -19,7 +20,10 @@ from constructor.support.progress import listening, report
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """The arguments of `compact_cells`, and the most ``rounds`` in which classes take turns."""
+    """The arguments of `compact_cells`, the most ``rounds`` of `cover`, and a `Space`'s thrift.
+
+    The list of one box is finished in spite of the budget if it stays within ``tolerated`` nodes.
+    """
 
     points: np.ndarray
     y: np.ndarray
@@ -30,6 +34,14 @@ class Search:
     budget: float
     seed: tuple[int, ...]
     rounds: int = constants.ROUNDS
+    thrift: float = 1.0
+    tolerated: float = 0.0
+
+
+class BoxesTooLargeError(TooLargeError):
+    """The boxes that are solved show that all would need about so many ``nodes``."""
+
+    nodes: float
 
 
 def find_cells(search: Search, jobs: int | None) -> Cells:
@@ -43,9 +55,9 @@ def find_cells(search: Search, jobs: int | None) -> Cells:
     return _join(walls, regions, _solve_regions(search, regions, len(walls), jobs))
 
 
-def too_large(state: str, budget: float) -> TooLargeError:
-    """The refusal of a network that, as ``state`` says, does not fit the budget."""
-    return TooLargeError(
+def refusal(state: str, budget: float) -> str:
+    """Why a network that, as ``state`` says, does not fit the budget is refused."""
+    return (
         f"The network {state}, and --max-nodes allows {budget:,.0f}. Many nodes are needed where "
         "neighbouring rows often have different labels, as with random or noisy labels. "
         "Check the label column, or raise --max-nodes."
@@ -65,7 +77,10 @@ def _solve_regions(
         report("Growing cells, box by box", len(pieces), len(regions))
         if walls + _least_total(np.array(sizes), len(regions)) > search.budget:
             estimate = walls + np.mean(sizes) * len(regions)
-            raise too_large(f"would need about {estimate:,.0f} hidden nodes", search.budget)
+            state = f"would need about {estimate:,.0f} hidden nodes"
+            error = BoxesTooLargeError(refusal(state, search.budget))
+            error.nodes = estimate
+            raise error
     return pieces
 
 
@@ -82,17 +97,23 @@ def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1
     rows = np.concatenate([region.rows, region.neighbours])
     points, y = search.points if regions == 1 else search.points[rows], search.y[rows]
     rng = np.random.default_rng([*search.seed, rows[0]])
-    space = make_space(points, None if search.radii is None else search.radii[rows], rng)
+    margins = None if search.radii is None else search.radii[rows]
+    space = make_space(points, margins, search.thrift, rng)
     workers = Workers(space, jobs, light=points.size < constants.THREADED_SIZE)
     exempt = (y == search.default) | (np.arange(len(rows)) >= len(region.rows))
-    rounds = search.rounds
+    rounds, budget = search.rounds, search.budget
     while True:
         try:
             with listening(None) if regions > 1 else nullcontext():
-                found = cover(workers, y, exempt, rounds, search.budget, rng)
+                found = cover(workers, y, exempt, rounds, max(budget, search.tolerated), rng)
+                if space.width < constants.VERY_NARROW or (
+                    search.thrift > 1 and space.axes is None
+                ):
+                    enough = budget if search.thrift > 1 and regions == 1 else 0
+                    found = merge_faces(space, y, found, enough)
         except OverBudget as over:
             state = f"ran out of hidden nodes with {over.args[0]:,} rows to go"
-            raise too_large(state, search.budget) from None
+            raise TooLargeError(refusal(state, budget)) from None
         except NotProvedError as close:
             raise NotProvedError(close.args[0], rows[list(close.rows)]) from None
         found = normalise_faces(workers, y, found, search.solver)

@@ -49,17 +49,38 @@ def sketch_cell(space: Space, inside: np.ndarray, outside: np.ndarray, seed: int
     The plane with the most loss is split in two, and all are solved again in turn, for as long
     as a further plane wins enough rows to be worth a node.
     """
-    rng = np.random.default_rng(seed)
+    if space.axes is None:
+        ridge, price = constants.SKETCH_RIDGE, constants.SKETCH_PRICE * (space.width + 1)
+    else:
+        ridge, price = constants.WIDE_RIDGE, constants.WIDE_PRICE * np.sqrt(space.thrift)
     points = space.reduced
-    ridge = constants.SKETCH_RIDGE if space.axes is None else constants.WIDE_RIDGE
-    price = constants.SKETCH_PRICE if space.axes is None else constants.WIDE_PRICE
-    price *= points.shape[1] + 1
     softness = Softness(ridge * space.ridge, 1.0, 2.0, 2.0, space.steepest(inside))
     start = between(mean_row(points, inside), mean_row(points, outside)) / 2
     convex = softness._replace(inside_scale=1e9, outside_scale=1e9)
     planes = newton_plane(points, inside, outside, start, convex, 6)[None]
     if len(inside) + len(outside) <= space.width:
         return planes  # One plane fits any labels of so few rows, so they cannot ask for more.
+    planes = _split_planes(space, inside, outside, planes, softness, price, seed)
+    if space.axes is not None and space.thrift > 1:
+        softness = softness._replace(ridge=2 * softness.ridge)
+        for _ in range(constants.THRIFTY_SWEEPS):
+            cell = _soft_cell(points, inside, outside, planes)
+            for face in [*range(len(planes))] * 2:
+                cell.refit(face, softness, 2)
+    return planes
+
+
+def _split_planes(
+    space: Space,
+    inside: np.ndarray,
+    outside: np.ndarray,
+    planes: np.ndarray,
+    softness: Softness,
+    price: float,
+    seed: int,
+) -> np.ndarray:
+    """Split planes in two until a further one would lower the loss by less than ``price``."""
+    rng, points = np.random.default_rng(seed), space.reduced
     while True:
         checkpoint()
         # Far rows are left out for two splits at a time, which saves most of the work.

@@ -97,7 +97,9 @@ def _least_changes(
         own = assigned == face
         depths = np.concatenate([inner[face], -best[own]])
         depths = np.sort(depths[depths > 0])
-        too_deep = depths[np.cumsum(depths**2) > constants.ADDED_VARIANCE * space.width]
+        too_deep = depths[
+            np.cumsum(depths**2) > constants.ADDED_VARIANCE * space.thrift * space.width
+        ]
         limit = too_deep[0] if len(too_deep) else np.inf
         kept &= inner[face] < limit
         shallow &= ~own | (-best < limit)
@@ -109,10 +111,13 @@ def _least_changes(
         near_inside = held[inner[face] >= min(-far, inner[face].max())]
         near_outside = outside[own & (best <= max(far, best[own].min()))]
         tasks.append(_Task(near_inside, near_outside, space.lift(sketch[face])))
-    level = np.append(np.zeros(space.width), -1.0)
-    groups = _groups(
-        space.reduced, outside[~shallow], space.width // constants.FEATURES_PER_CAPPED_ROW
+    most = int(
+        space.width
+        * min(space.thrift, constants.MOST_CAP_THRIFT)
+        / constants.FEATURES_PER_CAPPED_ROW
     )
+    level = np.append(np.zeros(space.width), -1.0)
+    groups = _groups(space.reduced, outside[~shallow], most)
     return tasks + [_Task(held, group, level, 0.5) for group in groups]
 
 

@@ -16,7 +16,8 @@ class Space:
 
     A face has to clear each row by ``radii``: the row's margin, plus ``slack``
     for rounding. ``reduced`` is ``points @ axes`` for wide rows, and else ``points`` itself.
-    Wide rows have a ``whitening`` if their sketches are to be made exact by least changes.
+    There is a ``whitening`` where soft planes can be made exact by least changes. A ``thrift``
+    over 1 gives up accuracy on unseen rows for fewer nodes.
     """
 
     points: np.ndarray
@@ -28,6 +29,7 @@ class Space:
     axes: np.ndarray | None
     whitening: Whitening | None
     has_margin: bool
+    thrift: float
 
     @property
     def width(self) -> int:
@@ -37,7 +39,8 @@ class Space:
     @property
     def ridge(self) -> float:
         """The price of a steep face. A plane with few unknowns has little room to overfit."""
-        return 4.0 * min(1.0, (self.width + 1) / constants.NARROW) ** 4
+        thrift = self.thrift if self.axes is None else 1.0
+        return min(1.0, (self.width + 1) / constants.NARROW) ** 4 / thrift
 
     def steepest(self, rows: np.ndarray) -> float:
         """The largest ``|w|`` at which scores of -1 and 1 still clear most of these rows' balls."""
@@ -97,7 +100,9 @@ def score_table(points: np.ndarray, rows: np.ndarray, planes: np.ndarray) -> np.
     return table
 
 
-def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Generator) -> Space:
+def make_space(
+    rows: np.ndarray, margins: np.ndarray | None, thrift: float, rng: np.random.Generator
+) -> Space:
     """The space of ``rows``, each with its entry of ``margins`` as its radius."""
     width, dtype = rows.shape[1], rows.dtype
     sample = rows[:: 1 + len(rows) // 512].astype(float)
@@ -126,11 +131,13 @@ def make_space(rows: np.ndarray, margins: np.ndarray | None, rng: np.random.Gene
     # A gap that is thin beside the margin makes a face so steep that bounds on a ball get loose.
     slack += scaled_margins / 64
     radii = slack + scaled_margins
-    axes = leading_axes(points, constants.LEADING_AXES, rng) if width > constants.WIDE else None
+    count = constants.LEADING_AXES if thrift == 1 else constants.THRIFTY_AXES
+    axes = leading_axes(points, count, rng) if width > constants.WIDE else None
     reduced = points if axes is None else points @ axes
     # A least change clears rows by little, and needs rows enough to tell where they seldom vary.
     whitening = None
-    if margins is None and constants.WIDE < width <= min(len(rows) / 2, constants.MOST_WHITENED):
-        whitening = fit_whitening(points[:: max(len(rows) // (4 * width), 1)])
+    most = min(len(rows) / 2, constants.MOST_WHITENED)
+    if margins is None and constants.VERY_NARROW <= width <= most:
+        whitening = fit_whitening(points[:: max(len(rows) // max(8 * width, 2048), 1)])
     centre, has_margin = centre.astype(float), margins is not None
-    return Space(points, radii, slack, centre, unit, reduced, axes, whitening, has_margin)
+    return Space(points, radii, slack, centre, unit, reduced, axes, whitening, has_margin, thrift)

@@ -171,3 +171,48 @@ def test_the_node_limit_holds_for_small_data_too(rows):
     X, y = rng.random((rows, 2), np.float32), rng.integers(0, 2, rows)
     with pytest.raises(TooLargeError, match="allows 5"):
         compact_cells(X, y, 2, max_nodes=5)
+
+
+def noisy_table(width, rows=1200):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, width)).astype(np.float32)
+    value = X[:, 0] * X[:, 1] + X[:, 2] + 0.3 * rng.standard_normal(rows)
+    return X, np.searchsorted([-0.5, 0.5], value)
+
+
+@pytest.mark.parametrize(
+    ("data", "margin"),
+    [(noisy_table(16), None), (noisy_table(16, 500), 0.05), (wide_blobs(3000, 150, 2.2), None)],
+    ids=["table", "margin", "wide"],
+)
+def test_a_limit_under_the_first_size_is_met_and_one_over_it_changes_nothing(data, margin):
+    X, y = data
+    radii = None if margin is None else row_radii(X, y, margin)[0]
+    free = checked(X, y, radii=radii)
+    size = sum(free.hidden)
+    assert np.array_equal(checked(X, y, radii=radii, max_nodes=size).normals, free.normals)
+    assert sum(checked(X, y, radii=radii, max_nodes=size * 4 // 5).hidden) <= size * 4 // 5
+
+
+def test_a_hopeless_limit_is_refused_after_one_attempt(monkeypatch):
+    covers, cover = [], search.cover
+    monkeypatch.setattr(search, "cover", lambda *given: covers.append(1) or cover(*given))
+    with pytest.raises(TooLargeError, match="allows 12"):
+        compact_cells(*noisy_table(16), 3, max_nodes=12)
+    assert len(covers) == 1
+
+
+def test_boxes_that_miss_the_limit_by_little_get_a_thrifty_attempt(monkeypatch):
+    monkeypatch.setattr(constants, "HARD_ROWS_PER_UNKNOWN", 10)
+    X, y = noisy_table(16)
+    assert len(regions.divide(X, y, None, np.random.default_rng(0))[1]) > 1
+    limit = sum(checked(X, y).hidden) * 9 // 10
+    assert sum(checked(X, y, max_nodes=limit).hidden) <= limit
+
+
+def test_merging_finds_faces_that_cells_can_share(monkeypatch):
+    X = np.random.default_rng(0).random((1500, 2))
+    y = np.floor(6 * X).sum(axis=1).astype(int) % 2
+    merged = checked(X, y)
+    monkeypatch.setattr(search, "merge_faces", lambda space, y, found, enough: found)
+    assert merged.hidden[0] < 0.85 * checked(X, y).hidden[0]

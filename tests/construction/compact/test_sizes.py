@@ -39,9 +39,9 @@ def test_hard_shapes_build_and_prove(shape):
     ("file", "most_nodes"),
     [
         ("mnist/train-images-idx3-ubyte.gz", 180),
-        ("tables/letter-train.csv", 600),
-        ("tables/satellite-train.csv", 110),
-        ("tables/spam-train.csv", 110),
+        ("tables/letter-train.csv", 520),
+        ("tables/satellite-train.csv", 100),
+        ("tables/spam-train.csv", 85),
         ("tables/shuttle-train.csv", 30),
     ],
 )
@@ -60,3 +60,13 @@ def test_a_margin_close_to_the_limit_survives_the_large_votes_of_a_long_list(see
     network = constructor.build(X, y, margin=0.45)
     assert network.certificate.guarantee.excused_rows == ()
     assert network.radius(X, y).min() >= 0.45
+
+
+def test_mnist_fits_64_nodes(shared_data):
+    train, test = (
+        load_dataset(shared_data / f"mnist/{part}-images-idx3-ubyte.gz")
+        for part in ("train", "t10k")
+    )
+    network = constructor.build(train.X, train.y, max_nodes=64)
+    assert network.certificate.proved and sum(network.hidden) <= 64
+    assert np.mean(network.predict(test.X) == test.y) >= 0.95
