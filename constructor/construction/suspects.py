@@ -1,6 +1,6 @@
 """Rows whose labels are probably wrong.
 
-Two models that err in different ways score each row without having seen it. A fit of the labels to
+Three models that err in different ways score each row without having seen it. A fit of the labels to
 those scores finds how far to trust each model, and what share of the labels is noise. Bayes' rule
 then gives the probability that a label is wrong.
 """
@@ -27,7 +27,7 @@ _TREE_ROWS = 30_000  # A tree's sample. More would cost much time, and change fe
 _LANDMARKS = 800  # The kernel's features. Their cost grows with the square.
 _RIDGES = np.logspace(-7, -1, 7)  # As shares of the largest eigenvalue.
 _BLOCK = 4096  # Rows whose kernel features are held at a time.
-_FITTED_SCORES = 2**18  # Far more than the three numbers of a calibration need.
+_FITTED_SCORES = 2**18  # Far more than the four numbers of a calibration need.
 _ADVICE_ROWS = 1500  # A refusal must not wait for more than about a second.
 _WORTH_ADVICE = 0.01  # Fewer suspects than this share seldom explain a network's size.
 
@@ -86,16 +86,26 @@ def _doubts(dataset: Dataset, options: Options) -> tuple[np.ndarray, np.ndarray]
     targets = np.eye(len(dataset.schema.classes), dtype=np.float32)[y]
     order = np.random.default_rng(options.seed).permutation(len(y))
     with one_blas_thread():
-        views = _by_trees(points, targets, options), _by_kernel(points, targets, order)
-        scores = np.stack(views, axis=-1)
+        kernels = (_by_kernel(view, targets, order) for view in (points, _ranks(points)))
+        scores = np.stack([_by_trees(points, targets, options), *kernels], axis=-1)
         fitted = order[: _FITTED_SCORES // targets.shape[1]]
         calibration = calibrate(scores[fitted], y[fitted], _DOUBT)
         true, given = calibration.of_classes(scores), calibration.of_labels(scores)
     own = true[rows, y]
     true[rows, y] = -1
-    # A label that is the likeliest class is no suspect, however little the scores say.
+    # Where the scores say nothing, as in a tiny table, no other class is clearly likelier.
     wrong = (1 - own * (1 - calibration.noise) / given[rows, y]) * (true.max(axis=1) > 2 * own)
     return wrong, true.argmax(axis=1)
+
+
+def _ranks(points: np.ndarray) -> np.ndarray:
+    """Each value's place in its column. A few large counts or amounts then rule no distance."""
+    from scipy.stats import rankdata
+
+    ranks = np.empty_like(points)
+    for place, column in enumerate(points.T):
+        ranks[:, place] = rankdata(column)
+    return ranks
 
 
 def _by_trees(points: np.ndarray, targets: np.ndarray, options: Options) -> np.ndarray:
