@@ -96,7 +96,8 @@ def export(
     if norm != "inf":
         raise InputError("VNN-LIB describes boxes, so it cannot express --norm 2. Use --norm inf.")
     _spare_inputs([output], model, data)
-    dataset, facts = None, {}
+    dataset = None
+    facts: dict[str, int] = {}
     with progress(quiet):
         subject = open_subject(model, split_names(class_names))
         if subject.classifier.fault or (subject.classifier.metadata and subject.classifier.others):

@@ -23,3 +23,14 @@ GAP_TOLERANCE = 0.05
 SWEEPS = 2
 # The rows from which the point is taken that a face turns about.
 PIVOT_ROWS = 2048
+
+# A readout. So many rows measure how layer 1's outputs vary together, and how large they get.
+MEASURED_ROWS = 8192
+# An output of layer 1 or a score saturates at this many times its largest measured size.
+OUTPUT_HEADROOM = 4
+# Weights start a little under 127, as each takes up the rounding errors of those before it.
+STARTING_WEIGHT = 120
+# This share of the variance is added, lest those errors be passed on to nearly equal outputs.
+RIDGE = 1e-3
+# The largest measured score is this logit. Votes that outweigh it still fit a gain and a weight.
+LARGEST_SCORE = 2**19

@@ -4,11 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from constructor.construction.assembly.activations import resolve_activation
+from constructor.construction.cells import Cells
 from constructor.construction.design import Design
 from constructor.construction.integer.corrections import add_corrections
 from constructor.construction.integer.draft import Draft, split_votes
 from constructor.construction.integer.faces import mend_faces, round_faces
+from constructor.construction.integer.readout import IntegerReadout, round_readout, stacked
 from constructor.construction.problem import Problem
+from constructor.model.inference import leads
 from constructor.model.integer import IntegerDense, output_layer
 from constructor.model.layers import Dense
 from constructor.support.parallel import one_blas_thread
@@ -16,31 +20,51 @@ from constructor.support.parallel import one_blas_thread
 
 def integer_design(problem: Problem, design: Design) -> Design:
     """The design with integer layers, whose cells lie on layer 1's integer inputs."""
-    cells, y = design.cells, problem.dataset.y
-    inputs = _inputs(problem)
-    normals, offsets = _on_inputs(problem, cells.normals, cells.offsets - 1 / 2)
+    with one_blas_thread():
+        inputs = _inputs(problem)
+        readout = (
+            None if design.hidden == design.cells.hidden else _readout(problem, design, inputs)
+        )
+        draft = _rounded_cells(problem, design.cells, inputs, readout)
+    layers = _layers(draft, readout)
+    hidden = len(layers[0].bias), len(layers[1].bias)
+    cells = draft.cells(design.cells.default)
+    return replace(design, cells=cells, hidden=hidden, layers=lambda *_, **__: layers)
+
+
+def _readout(problem: Problem, design: Design, inputs: np.ndarray) -> IntegerReadout:
+    """The nodes of each layer that come after those of the cells."""
+    first, second, output = design.layers(resolve_activation("relu"), np.float64, problem.points)
+    faces, cells = design.cells.hidden
+    layers = (
+        Dense(*_on_inputs(problem, first.weight[faces:], first.bias[faces:])),
+        Dense(second.weight[cells:, faces:], second.bias[cells:]),
+        Dense(output.weight[:, cells:], output.bias),
+    )
+    return round_readout(layers, inputs, problem.dataset.y, problem.options.jobs)
+
+
+def _rounded_cells(
+    problem: Problem, cells: Cells, inputs: np.ndarray, readout: IntegerReadout | None
+) -> Draft:
+    """The cells, and any more that it takes for every row to be right."""
+    y, spare = problem.dataset.y, problem.options.node_limit - sum(cells.hidden)
+    if readout is None:
+        # The default class has half a vote, so all votes are doubled.
+        vote, resting = 2.0, np.eye(1, problem.n_classes, cells.default)
+        scores = np.broadcast_to(resting, (len(y), problem.n_classes))
+    else:
+        vote, scores = max(1, 1 - leads(readout.logits, y).min()), readout.logits
+        spare -= sum(len(layer.bias) for layer in readout.layers[:-1])
     members = np.zeros(cells.hidden[::-1], np.float32)
     for row, faces in zip(members, cells.bounds, strict=True):
         row[faces] = 1
-    # The default class has half a vote, so all votes are doubled.
-    resting = np.eye(1, problem.n_classes, cells.default)[0]
-    scores = np.broadcast_to(resting, (len(y), len(resting)))
-    with one_blas_thread():
-        draft = Draft(
-            inputs,
-            y,
-            *round_faces(normals, offsets, inputs),
-            members,
-            *split_votes(2 * cells.votes),
-            scores,
-        )
-        logits = mend_faces(draft, normals, offsets)
-        add_corrections(draft, logits, problem.options.node_limit - sum(design.hidden))
-    layers = _cell_layers(draft, resting)
-    hidden = len(layers[0].bias), len(layers[1].bias)
-    return replace(
-        design, cells=draft.cells(cells.default), hidden=hidden, layers=lambda *_, **__: layers
+    planes = _on_inputs(problem, cells.normals, cells.offsets - 1 / 2)
+    draft = Draft(
+        inputs, y, *round_faces(*planes, inputs), members, *split_votes(vote * cells.votes), scores
     )
+    add_corrections(draft, mend_faces(draft, *planes), spare)
+    return draft
 
 
 def _inputs(problem: Problem) -> np.ndarray:
@@ -66,10 +90,14 @@ def _on_inputs(
     return normals / ours.factor, offsets + normals @ shift
 
 
-def _cell_layers(draft: Draft, resting: np.ndarray) -> tuple[Dense, Dense, Dense]:
+def _layers(draft: Draft, readout: IntegerReadout | None) -> tuple[Dense, Dense, Dense]:
     """A face gives 1 to a row that it shuts out, and a cell its gain to one that none does."""
-    return (
-        IntegerDense.of(draft.weights, draft.offsets),
-        IntegerDense.of(-draft.members, np.ones(len(draft.gains)), gain=draft.gains),
-        output_layer(draft.votes.T / draft.gains, resting),
-    )
+    faces, votes = IntegerDense.of(draft.weights, draft.offsets), draft.votes.T / draft.gains
+    cells = IntegerDense.of(-draft.members, np.ones(len(draft.gains)), gain=draft.gains)
+    if readout is None:
+        return faces, cells, output_layer(votes, draft.scores[0])
+    first, second, output = readout.layers
+    cells = replace(cells, weight=np.pad(cells.weight, ((0, 0), (0, len(first.bias)))))
+    second = replace(second, weight=np.pad(second.weight, ((0, 0), (len(faces.bias), 0))))
+    output = output_layer(np.hstack([votes, output.weight]), output.bias)
+    return stacked(faces, first), stacked(cells, second), output
