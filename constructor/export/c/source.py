@@ -10,10 +10,11 @@ import numpy as np
 
 from constructor.errors import InputError
 from constructor.export.c import text
+from constructor.export.c.cells import CellLayers, cells_of
 from constructor.export.c.columns import MISSING, Codes, describe_columns
 from constructor.export.c.matrices import Loop, row_ends, row_loop
 from constructor.model.encoding import Feature
-from constructor.model.integer import CAST_LIMIT, LARGEST_SUM, IntegerDense, IntegerModel
+from constructor.model.integer import CAST_LIMIT, LARGEST_SUM, IntegerModel
 from constructor.model.layers import Model
 from constructor.model.schema import Schema
 from constructor.proof.certificate import Certificate
@@ -53,7 +54,7 @@ def c_source(model: Model, schema: Schema, stated: Certificate | None, name: str
         loops.append(row_loop(tables, title, matrix, row))
         return loops[-1]
 
-    heights = _cell_heights(model)
+    cells = cells_of(model)
     lowest, highest, whole = _valid_values(model)
     shared = {"model": model, "codes": codes, "smooth": smooth}
     functions = render(
@@ -65,7 +66,7 @@ def c_source(model: Model, schema: Schema, stated: Certificate | None, name: str
         float_table=float_tables,
         row_loop=loop,
         ends=lambda *arguments: row_ends(tables, *arguments),
-        heights=heights,
+        cells=cells,
         lowest=lowest,
         highest=highest,
         whole=whole,
@@ -82,7 +83,7 @@ def c_source(model: Model, schema: Schema, stated: Certificate | None, name: str
         stated=stated,
     )
     flash = tables.size + float_tables.size
-    ram = _stack(model, lazy=heights is not None)
+    ram = _stack(model, cells)
     return Source(code, header, flash, ram, sum(int(x.entries) for x in loops), smooth)
 
 
@@ -140,27 +141,11 @@ def _valid_values(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return ends[0].astype(model.dtype), ends[1].astype(model.dtype), codes > 0
 
 
-def _cell_heights(model: Model) -> np.ndarray | None:
-    """What each node of layer 2 gives if none of its inputs is on, where any one turns it off.
-
-    Such a node is a cell, which needs its faces only until one shuts the row out. None if the
-    network is not an integer one of faces, cells and votes.
-    """
-    if len(model.layers) != 3:
-        return None
-    faces, cells, _ = model.layers
-    if not (isinstance(faces, IntegerDense) and isinstance(cells, IntegerDense)):
-        return None
-    cell, face = cells.weight.nonzero()
-    drops = cells.weight[cell, face].astype(np.int64) * faces.gain[face]
-    if not len(cell) or faces.shift.any() or (drops > 0).any() or (cells.bias[cell] > -drops).any():
-        return None
-    return cells.outputs(cells.bias.astype(float)[:, None])[:, 0].astype(np.int64)
-
-
-def _stack(model: Model, lazy: bool) -> int:
+def _stack(model: Model, cells: CellLayers | None) -> int:
     features = len(model.encoding.source)
     if not isinstance(model, IntegerModel):
         return model.dtype.itemsize * (features + sum(model.hidden) + model.n_classes)
-    hidden = model.hidden[0] if lazy else 2 * sum(model.hidden)
+    hidden = 2 * sum(model.hidden)
+    if cells is not None:
+        hidden = model.hidden[0] + 4 * model.n_classes * cells.have_one_vote
     return 2 * (model.columns + features) + hidden + 4 * model.n_classes
