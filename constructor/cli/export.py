@@ -198,7 +198,8 @@ def _c(
         closing = (
             f"The self-test checks {tested:,} of {counted(len(dataset.rows), 'row')}."
             + " --rows all takes them all." * (rows is None and len(chosen) < len(dataset.rows))
-            + " It leaves out those whose class rounding could change." * (tested < len(chosen))
+            + " It leaves out those with no class, or one that rounding could change."
+            * (tested < len(chosen))
             + f" Run it with:\n  {shlex.join(compiler)} && {shlex.quote(program)}"
         )
     elif rows is not None:

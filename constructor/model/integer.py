@@ -8,6 +8,7 @@ import numpy as np
 
 from constructor.model.activations import Nonlinearity
 from constructor.model.blocks import compress, map_blocks
+from constructor.model.domain import Domain
 from constructor.model.encoding import Encoding
 from constructor.model.layers import Dense, Model
 from constructor.model.scaling import Scaling
@@ -99,11 +100,17 @@ class IntegerModel(Model):
 
     @classmethod
     def of(
-        cls, encoding: Encoding, quantiser: Quantiser, layers: Sequence[Dense]
+        cls,
+        encoding: Encoding,
+        quantiser: Quantiser,
+        layers: Sequence[Dense],
+        domain: Domain | None = None,
     ) -> "IntegerModel":
         """The model with these steps."""
         with np.errstate(all="ignore"):  # A factor of 0 is for the proof to refuse.
-            return cls(encoding, quantiser.scaling, tuple(layers), quantiser=quantiser)
+            return cls(
+                encoding, quantiser.scaling, tuple(layers), domain=domain, quantiser=quantiser
+            )
 
     @property
     def dtype(self) -> np.dtype:

@@ -6,8 +6,9 @@ import numpy as np
 
 from constructor.errors import InputError
 from constructor.export.c.text import string
+from constructor.model.domain import Domain, fraction
 from constructor.model.encoding import Feature
-from constructor.model.integer import LARGEST_INPUT, IntegerModel
+from constructor.model.integer import CAST_LIMIT, LARGEST_INPUT, IntegerModel
 from constructor.model.layers import Model
 from constructor.model.schema import Schema
 
@@ -16,12 +17,25 @@ MISSING = -LARGEST_INPUT - 1  # The code of a missing value, which no number get
 _MEANINGS = {"date": "days since 1970-01-01", "time": "seconds since midnight", "month": "1 to 12"}
 
 
+def domain_of(model: Model) -> Domain:
+    """All that makes a value other than NaN valid, whether by the encoding or by a domain."""
+    codes, largest = model.encoding.codes, np.finfo(model.dtype).max
+    low, high = np.where(codes > 0, 0, -largest), np.where(codes > 0, codes - 1, largest)
+    own = model.domain or Domain(low, high, np.zeros(len(low)), np.zeros(len(low)))
+    if (own.step[codes > 0] % 1).any():
+        raise InputError("The C code cannot carry a category that has a fraction for its step.")
+    arrays = np.maximum(low, own.low), np.minimum(high, own.high), own.sliver
+    low, high, sliver = (array.astype(model.dtype) for array in arrays)
+    return Domain(low, high, sliver, np.maximum(own.step, codes > 0), own.abstains)
+
+
 @dataclass(frozen=True, eq=False)
 class Codes:
     """An integer model's quantiser, by column: the code is ``round(x * factor) - origin``.
 
     A code beyond ``low`` or ``high`` counts as that end. ``rule`` and ``constant`` are those of
-    `Encoding`, on codes: the test for a missing value is one for the code `MISSING`.
+    `Encoding`, on codes: the test for a missing value is one for the code `MISSING`. A valid code
+    lies from ``least`` to ``most``, and with its origin is a multiple of ``period``.
     """
 
     factor: np.ndarray
@@ -30,6 +44,9 @@ class Codes:
     high: np.ndarray
     rule: np.ndarray
     constant: np.ndarray
+    least: np.ndarray
+    most: np.ndarray
+    period: np.ndarray
 
     @classmethod
     def of(cls, model: IntegerModel) -> "Codes":
@@ -55,22 +72,47 @@ class Codes:
         tested = np.where(encoding.kind == Feature.MISSING, MISSING, category)
         rule = np.select([tests, optional], [Feature.EQUALS, Feature.FILLED], Feature.VALUE)
         factor, origin, low, high = by_column
-        return cls(factor, origin, low, high, rule, np.where(tests, tested, filler * optional))
+        constant = np.where(tests, tested, filler * optional)
+        return cls(factor, origin, low, high, rule, constant, *_valid_codes(model, factor, origin))
 
     def of_rows(self, X: np.ndarray) -> np.ndarray:
         """What ``predict_codes`` takes for these valid rows."""
         with np.errstate(over="ignore"):
             codes = np.rint(X * self.factor).astype(float) - self.origin
-        return np.where(np.isnan(X), MISSING, codes.clip(self.low, self.high)).astype(np.int16)
+        return np.where(np.isnan(X), MISSING, codes.clip(-LARGEST_INPUT, LARGEST_INPUT)).astype(
+            np.int16
+        )
+
+
+def _valid_codes(model: Model, factor: np.ndarray, origin: np.ndarray) -> list[np.ndarray]:
+    domain = domain_of(model)
+    with np.errstate(over="ignore"):
+        ends = np.rint([domain.low * factor, domain.high * factor]).astype(float) - origin
+    times, over = fraction(domain.step, np.dtype(float))
+    period = np.where(domain.step > 0, times * factor / over, 1)
+    period = np.where(np.isclose(period, np.rint(period), 1e-7, 0), np.rint(period), period)
+    if (domain.sliver * factor > 1).any() or ((period > 1) & (period % 1 > 0)).any():
+        raise InputError("The C code cannot tell by this network's codes which inputs are valid.")
+    arrays = *ends.clip(MISSING, LARGEST_INPUT), period.clip(1, CAST_LIMIT)
+    return [array.astype(np.int64) for array in arrays]
 
 
 def describe_columns(model: Model, schema: Schema, codes: Codes | None) -> list[str]:
     """The header's lines on the columns."""
-    lines = []
+    lines, domain = [], model.domain
     for place, column in enumerate(schema.columns):
         words = [column.kind, *([_MEANINGS[column.kind]] if column.kind in _MEANINGS else [])]
         if model.encoding.optional[place]:
             words.append("may be missing")
+        if domain is not None and not model.encoding.codes[place]:
+            low, high, sliver = (
+                model.dtype.type(x[place]) for x in (domain.low, domain.high, domain.sliver)
+            )
+            words.append(f"valid from {low!s} to {high!s}")
+            if domain.step[place]:
+                words[-1] += f" in steps of {domain.step[place]:.12g}"
+            elif sliver:
+                words[-1] += f", and if not 0 then at least {sliver!s} in size"
         if codes is not None and not model.encoding.codes[place]:
             factor, origin = float(codes.factor[place]), int(codes.origin[place])
             formula = "round(x)" if factor == 1 else f"round(x * {factor:.17g})"

@@ -6,7 +6,7 @@ from constructor.errors import InputError
 from constructor.export.c.columns import Codes
 from constructor.export.c.source import render
 from constructor.export.c.text import declaration, narrowest
-from constructor.model.inference import logits
+from constructor.model.inference import logits, valid
 from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.proof.prove import prove
@@ -15,15 +15,16 @@ from constructor.proof.prove import prove
 def c_selftest(model: Model, X: np.ndarray, rows: np.ndarray, name: str) -> tuple[str, int]:
     """The text of ``selftest.c`` for the inputs ``X``, and how many of them it checks.
 
-    ``rows`` holds the numbers by which they are named. Of a float network, it leaves out those on
-    which the order of summation could change the class.
+    ``rows`` holds the numbers by which they are named. It leaves out those that are not valid,
+    and those on which the order of summation could change a float network's class.
     """
-    classes = logits(model, X).argmax(axis=1)
+    scores = logits(model, X)
+    classes, kept = scores.argmax(axis=1), valid(model, X, scores)
     if not isinstance(model, IntegerModel):
-        doubtful = list(prove(model, X, classes).failed_rows)
-        X, rows, classes = (np.delete(array, doubtful, axis=0) for array in (X, rows, classes))
+        kept[list(prove(model, X, classes).failed_rows)] = False
+    X, rows, classes = X[kept], rows[kept], classes[kept]
     if not len(X):
-        raise InputError("No row is left for the self-test: rounding can change the class of each.")
+        raise InputError("No row is left for the self-test: none has a class that is certain.")
     arrays = {"rows": narrowest(rows, index=True), "classes": narrowest(classes), "inputs": X}
     if isinstance(model, IntegerModel):
         arrays["codes"] = Codes.of(model).of_rows(X)

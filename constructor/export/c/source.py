@@ -11,8 +11,9 @@ import numpy as np
 from constructor.errors import InputError
 from constructor.export.c import text
 from constructor.export.c.cells import CellLayers, cells_of
-from constructor.export.c.columns import MISSING, Codes, describe_columns
+from constructor.export.c.columns import MISSING, Codes, describe_columns, domain_of
 from constructor.export.c.matrices import Loop, row_ends, row_loop
+from constructor.model.domain import LEAST_VOTE, fraction
 from constructor.model.encoding import Feature
 from constructor.model.integer import CAST_LIMIT, LARGEST_SUM, IntegerModel
 from constructor.model.layers import Model
@@ -55,7 +56,6 @@ def c_source(model: Model, schema: Schema, stated: Certificate | None, name: str
         return loops[-1]
 
     cells = cells_of(model)
-    lowest, highest, whole = _valid_values(model)
     shared = {"model": model, "codes": codes, "smooth": smooth}
     functions = render(
         "float.c" if codes is None else "integer.c",
@@ -67,9 +67,8 @@ def c_source(model: Model, schema: Schema, stated: Certificate | None, name: str
         row_loop=loop,
         ends=lambda *arguments: row_ends(tables, *arguments),
         cells=cells,
-        lowest=lowest,
-        highest=highest,
-        whole=whole,
+        domain=domain_of(model),
+        fraction=fraction,
     )
     code = render("model.c", name, model, **shared, tables=str(tables), functions=functions)
     header = render(
@@ -129,16 +128,10 @@ def render(template: str, name: str, model: Model, /, **values: Any) -> str:
         string=text.string,
         Feature=Feature,
         MISSING=MISSING,
+        LEAST_VOTE=LEAST_VOTE,
         CAST_LIMIT=CAST_LIMIT,
     )
     return environment.get_template(template).render(values)
-
-
-def _valid_values(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's lowest and highest valid value, and whether it has to be a whole number."""
-    codes, largest = model.encoding.codes, np.finfo(model.dtype).max
-    ends = np.where(codes > 0, 0, -largest), np.where(codes > 0, codes - 1, largest)
-    return ends[0].astype(model.dtype), ends[1].astype(model.dtype), codes > 0
 
 
 def _stack(model: Model, cells: CellLayers | None) -> int:

@@ -11,17 +11,19 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
 from constructor.errors import InputError
-from constructor.model.encoding import Encoding
 from constructor.model.integer import CAST_LIMIT, IntegerDense, IntegerModel, Quantiser
 from constructor.model.layers import Dense
 from constructor.proof.integer.premises import check_integer_model
-from constructor.proof.readers.onnx_encoding import FEATURES, INPUT, VALID, encoding_graph
+from constructor.proof.readers.onnx_domain import guarded_graph, guess_domain
+from constructor.proof.readers.onnx_encoding import FEATURES, INPUT, VALID, guess_encoding
 from constructor.proof.readers.onnx_file import Graph
 
 
 def integer_graph(model: IntegerModel) -> tuple[list[NodeProto], dict[str, np.ndarray]]:
     """The nodes and constants from ``X`` to ``logits``, ``class_index`` and ``valid``."""
-    nodes, constants = encoding_graph(model.encoding, model.dtype)
+    nodes, guard, constants = guarded_graph(model.encoding, model.domain, model.dtype)
+    if "least_vote" in constants:  # It is compared with the logits.
+        constants["least_vote"] = np.ceil(constants["least_vote"]).astype(np.int32)
 
     def node(operator: str, inputs: list[str], output: str, **attributes: Any) -> str:
         nodes.append(helper.make_node(operator, inputs, [output], output, **attributes))
@@ -54,7 +56,7 @@ def integer_graph(model: IntegerModel) -> tuple[list[NodeProto], dict[str, np.nd
             x = node("Min", [x, row(f"top{n}", layer.top)], f"clipped{n}")
             x = node("Mul", [x, row(f"gain{n}", layer.gain)], f"layer{n}")
     node("ArgMax", [x], "class_index", axis=1, keepdims=0)
-    return nodes, constants
+    return nodes + guard, constants
 
 
 def is_integer_graph(graph: Graph) -> bool:
@@ -62,11 +64,11 @@ def is_integer_graph(graph: Graph) -> bool:
     return "code_factor" in graph.constants
 
 
-def read_integer_graph(graph: Graph, encoding: Encoding) -> IntegerModel:
+def read_integer_graph(graph: Graph) -> IntegerModel:
     """The model that ``graph`` computes, if it is the very graph of that model."""
     changed = InputError("The graph of this integer network was changed, so it cannot be read.")
     try:
-        model = _guess_model(graph.constants, encoding)
+        model = _guess_model(graph.constants, graph.shape[0])
     except (KeyError, ValueError, TypeError):
         raise changed from None
     check_integer_model(model)
@@ -82,10 +84,12 @@ def read_integer_graph(graph: Graph, encoding: Encoding) -> IntegerModel:
     return model
 
 
-def _guess_model(constants: dict[str, np.ndarray], encoding: Encoding) -> IntegerModel:
+def _guess_model(constants: dict[str, np.ndarray], columns: int) -> IntegerModel:
     def row(name: str) -> np.ndarray:
         return constants[name].ravel()
 
+    if row("highest").size != columns or (encoding := guess_encoding(constants, columns)) is None:
+        raise ValueError("These constants belong to no encoding.")
     quantiser = Quantiser(*(row(f"code_{field.name}") for field in fields(Quantiser)))
     layers: list[Dense] = []
     while f"top{(n := len(layers) + 1)}" in constants:
@@ -95,4 +99,4 @@ def _guess_model(constants: dict[str, np.ndarray], encoding: Encoding) -> Intege
             IntegerDense(constants[weight].T, row(bias), shift=shift, top=row(top), gain=row(gain))
         )
     layers.append(Dense(constants[f"weight{n}"].T, row(f"bias{n}")))
-    return IntegerModel.of(encoding, quantiser, layers)
+    return IntegerModel.of(encoding, quantiser, layers, guess_domain(constants, columns))

@@ -6,7 +6,7 @@ import numpy as np
 
 from constructor.errors import InputError
 from constructor.model.blocks import map_blocks
-from constructor.model.inference import check_rows, leads
+from constructor.model.inference import check_rows, leads, valid
 from constructor.model.integer import LARGEST_SUM, IntegerModel, exact_weights, run_layers
 from constructor.proof.certificate import Certificate
 from constructor.proof.claims import Claim, Outcome
@@ -67,11 +67,12 @@ def _leads(model: IntegerModel, X: np.ndarray, y: np.ndarray, jobs: int | None) 
     products_are_exact = (np.frexp(quantiser.factor)[0] == 0.5).all()
 
     def run(block: slice) -> np.ndarray:
-        features, sound = model.encoding.apply(X[block]), model.encoding.valid(X[block])
+        features = model.encoding.apply(X[block])
         codes = quantiser.codes(features)
+        logits = run_layers(model.layers, weights, quantiser.inputs(codes))
+        sound = valid(model, X[block], logits)
         if not products_are_exact:  # In float64 they are.
             sound &= (codes == quantiser.codes(features.astype(float))).all(axis=1)
-        logits = run_layers(model.layers, weights, quantiser.inputs(codes))
         return np.where(sound, leads(logits, y[block]), np.nan)
 
     return map_blocks(run, weights, len(X), "Proving rows", jobs)

@@ -17,10 +17,13 @@ from constructor.export.c.source import c_source
 from constructor.export.onnx_writer import write_graph
 from constructor.export.vectors import expected_outputs
 from constructor.model.activations import ACTIVATIONS, Nonlinearity
+from constructor.model.domain import Domain
 from constructor.model.encoding import Encoding
 from constructor.model.integer import output_layer
 from constructor.model.layers import Dense, Model
 from constructor.model.schema import Column, Schema
+from constructor.proof.prove import prove
+from constructor.proof.readers.onnx_reader import read_onnx
 
 EXAMPLE = Path(__file__).resolve().parents[3] / "examples" / "cortex_m" / "run.sh"
 DRIVER = """
@@ -99,6 +102,41 @@ def test_a_built_network_is_equal_bit_for_bit(data, mixed_table, awkward_rows, i
     model = constructor.build(*table, dtype="int8").model
     assert "shuts_out" in c_source(model, schema_of(model), None, "model").code
     check_bit_for_bit(model, np.vstack([from_arrays(*table).X, awkward_rows(model)]), in_c)
+
+
+DOMAIN = Domain(
+    np.array([-150, -100, -1e30, -50, -180.0]),
+    np.array([150, 1e30, 1e30, 90.1, 190], np.float32).astype(float),
+    np.array([0, 0, 0, 2.0**-9, 0]),
+    np.array([0.1, 1, 0, 0, 20]),
+    abstains=True,
+)
+
+
+@pytest.mark.parametrize("integer", [True, False])
+def test_there_is_no_class_outside_a_domain(integer, integer_chain, awkward_rows, in_c):
+    model = integer_chain(2)
+    if not integer:
+        layer = Dense(np.float32([[1, 0, 0, 0, 0], [0, 1, 0, 0, 0]]), np.float32([-20, 0]))
+        model = Model(Encoding.plain(5), None, (layer,))
+    else:
+        last = model.layers[-1]
+        model = replace(
+            model, layers=(*model.layers[:-1], output_layer(last.weight, last.bias - 9000))
+        )
+    model, X = replace(model, domain=DOMAIN), awkward_rows(model)
+    with np.errstate(over="ignore"):
+        X[100:, [0, 1, 4]] = np.rint(X[100:, [0, 1, 4]] * [10, 1, 0.05]) / [10, 1, 0.05]
+    content = write_graph(model)
+    assert read_onnx(content).model.domain.abstains
+    index, valid = onnxruntime.InferenceSession(content).run(["class_index", "valid"], {"X": X})
+    assert 0.1 < valid.mean() < DOMAIN.holds(X).all(axis=1).mean() - 0.02
+    assert np.array_equal(in_c(model, X)[0], np.where(valid, index, -1))
+    if integer:
+        assert prove(model, X, index).failed_rows == tuple(np.flatnonzero(~valid))
+        codes = np.tile(Codes.of(model).of_rows(X[valid])[0], (4, 1))
+        codes[1, 0], codes[2, 1], codes[3, 4] = 151, -51, codes[3, 4] + 1
+        assert in_c(model, codes)[0].tolist() == [index[valid][0], -1, -1, -1]
 
 
 def test_whole_numbers_are_their_own_codes_and_an_unknown_category_has_no_class(in_c):
