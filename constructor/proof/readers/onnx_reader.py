@@ -54,12 +54,12 @@ def read_onnx(content: bytes, folder: Path | None = None) -> Classifier:
     """Follow the graph node by node. One that is not fully understood is refused."""
     graph = parse_graph(content, folder)
     metadata = graph.metadata
-    encoding, domain, accounted_for = _read_encoding(graph)
     if is_integer_graph(graph):
-        integer = read_integer_graph(graph, encoding)
+        integer = read_integer_graph(graph)
         if metadata is not None:
             _check_names(metadata, integer)
         return Classifier(integer, metadata)
+    encoding, domain, accounted_for = _read_encoding(graph)
     values: dict[str, Value] = {**graph.constants, graph.input: Flow(graph.shape)}
     if not encoding.is_plain:
         values[FEATURES] = Flow(encoding.source.shape, encoded=True)
