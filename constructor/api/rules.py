@@ -8,6 +8,7 @@ import numpy as np
 
 from constructor.api.network import Network
 from constructor.construction.pipeline import ProofFailedError, as_saved
+from constructor.construction.rules.integer import integer_table_network, with_steps
 from constructor.construction.rules.networks import obeying, table_network
 from constructor.construction.suspects import without_suspects
 from constructor.data.dataset import Dataset
@@ -55,8 +56,10 @@ def from_rules(
     table = with_whole_days(narrowed(table, choices))
     schema, dtype = own_schema(table), checked_dtype(options.input_dtype)
     encoding = choose_encoding(table.source, schema.columns, np.empty((0, len(schema.columns))))
+    table = with_steps(table, schema) if options.int8 else table
     rules = bind(table, schema, encoding.optional, dtype)
-    model, found = table_network(rules, encoding, options.max_nodes)
+    network_for = integer_table_network if options.int8 else table_network
+    model, found = network_for(rules, encoding, options.max_nodes)
     faces = tuple(tuple(np.flatnonzero(cell).tolist()) for cell in model.layers[1].weight)
     recorded: dict[str, Any] = {"method": "rules", "activation": "relu", "dtype": model.arithmetic}
     recorded |= {"default_class": table.default, "hit_policy": table.policy}
@@ -81,6 +84,7 @@ def from_rows_and_rules(
     _check_activation(options)
     table = read_beside_rows(source, choices, dataset.schema, reading)
     read, dataset = len(dataset.notes), with_categories(dataset, table)
+    table = with_steps(table, dataset.schema, dataset.X) if options.int8 else table
     rules = bind(table, dataset.schema, dataset.encoding.optional, dataset.X.dtype)
     refuse_contradictions(rules)
     if len(outside := np.flatnonzero(~rules.space.domain.holds(dataset.X).all(axis=1))):
@@ -95,6 +99,9 @@ def from_rows_and_rules(
     rules = bind(table, schema, dataset.encoding.optional, dataset.X.dtype)
 
     fitted = fit(dataset, options)
+    if fitted.certificate.dropped_rows != dataset.dropped_rows:  # Integer codes joined some rows.
+        dropped = fitted.certificate.dropped_rows
+        dataset = replace(dataset.take(~np.isin(dataset.rows, dropped)), dropped_rows=dropped)
     model, found = obeying(fitted.model, rules, dataset.X, options.node_limit)
     schema = replace(schema, classes=rules.classes)
     dataset, margin = replace(dataset, schema=schema), fitted.certificate.guarantee

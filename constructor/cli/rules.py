@@ -2,11 +2,12 @@
 
 import shlex
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from constructor.cli import summary
-from constructor.cli.data_options import FOR_A_MODEL, ReadingOptions
+from constructor.cli.data_options import ReadingOptions
 from constructor.cli.output import check_target, note, print_json, progress, say
 from constructor.cli.rule_options import RuleArguments
 from constructor.errors import NotProvedError
@@ -29,6 +30,7 @@ def build_with_rules(
     report: Path | None,
     as_json: bool,
     quiet: bool,
+    verify_command: Callable[..., str],
 ) -> None:
     """``constructor build``, once its paths are checked."""
     from constructor.api.building import construct
@@ -77,11 +79,14 @@ def build_with_rules(
         )
         if built.rows is not None:
             say(f"Proved: all {certificate.rows:,} rows get their own label.")
-            for line in summary.describe_margin(network, built.rows):
+            margin = summary.describe_margin(network, built.rows)
+            for line in (*summary.describe_suspects(built.rows), *margin):
                 say(line)
         say("\n".join(describe_obedience(certificate, built.review.rules.space)))
         say(f"Saved {output}, after {seconds:.2f} s of building and proving.")
-        say(_next_steps(output, data, rules, reading))
+        given = {"rules": rules.source, **rules.keywords, **reading}
+        command = verify_command(output, data, given, options.suspects)
+        say(f"\nNext:\n  {command}\n  constructor predict {shlex.quote(str(output))} NEW_DATA")
     if report is not None:
         from constructor.report.rules_report import write_rules_report
 
@@ -99,6 +104,27 @@ def obedience_to(
     check = RuleCheck.taken_from(dict(rules.keywords), rules.source)
     assert check is not None
     return obedience(subject, check, reading, has_rows)
+
+
+def export_rules(
+    rules: RuleArguments, subject: "Subject", reading: ReadingOptions, folder: Path
+) -> tuple[dict[Path, bytes], str]:
+    """The files of ``constructor export --to vnnlib --rules``, and what to say of them."""
+    from constructor.data.rules.space import domain_in_words
+    from constructor.export.rule_properties import rule_files
+    from constructor.proof.rules.prove import claimed_space
+
+    asked = obedience_to(rules, subject, reading, False)
+    bound = asked.rules.on(claimed_space(subject.model, asked))
+    files = rule_files(subject.model, bound, asked.gaps)
+    domain = domain_in_words(bound.space, bound.space.describe(bound.within))
+    lines = [
+        f"Wrote network.onnx, {counted(len(files) - 2, 'property', 'properties')} and "
+        f"instances.csv to {folder}.\nIf all are unsat, the network obeys the rules in real "
+        "arithmetic on this domain:",
+        *(f"  {name}: {words}" for name, words in domain),
+    ]
+    return {folder / name: content for name, content in files.items()}, "\n".join(lines)
 
 
 def describe_obedience(certificate: "Certificate", space: "Space") -> list[str]:
@@ -134,23 +160,3 @@ def describe_obedience(certificate: "Certificate", space: "Space") -> list[str]:
     )
     lines.append(f"The domain ({outside}):")
     return lines + [f"  {name}: {words}" for name, words in domain_in_words(space, rules.domain)]
-
-
-def _next_steps(
-    output: Path, data: str | None, rules: RuleArguments, reading: ReadingOptions
-) -> str:
-    """Commands that run as printed, so verify gets the options that chose the rows and rules."""
-    words = [str(output), *(() if data is None else ["DATA" if data == "-" else data])]
-    given: dict[str, Any] = {"rules": rules.source, **rules.keywords, **reading}
-    for name, value in given.items():
-        flag = "--encoding" if name == "text_encoding" else "--" + name.replace("_", "-")
-        if isinstance(value, bool):
-            words.append(flag if value else "--no-" + flag[2:])
-        elif name not in FOR_A_MODEL:
-            for item in value if isinstance(value, list | tuple) else [value]:
-                words += [flag, str(item)]
-    return (
-        "\nNext:\n"
-        f"  constructor verify {shlex.join(words)}\n"
-        f"  constructor predict {shlex.quote(str(output))} NEW_DATA"
-    )

@@ -7,36 +7,47 @@ all others, so two cells that disagree by mistake leave no class with a vote.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from constructor.construction.rules.cells import RuleCells
 from constructor.data.rules.boxes import Boxes
 from constructor.data.rules.space import Space
-from constructor.errors import TooLargeError
+from constructor.errors import InputError, TooLargeError
 from constructor.model.activations import Nonlinearity
 from constructor.model.encoding import Encoding, Feature
+from constructor.model.integer import Quantiser
 from constructor.model.layers import Dense
+from constructor.support.wording import quoted
 
 MAX_WEIGHTS = 2**26  # Layers are dense, and a build holds a few copies of them.
 RELU = Nonlinearity("relu")
-_HEAVIEST_VOTE = 64  # Past this, a third hidden layer settles overlaps. An int8 holds it.
+_HEAVIEST_VOTE = 63  # Past this, a third hidden layer settles overlaps. An int8 holds twice it.
 
 
-@dataclass(frozen=True)
-class Face:
-    """``relu(sum of weight * feature + bias)``, with ``terms`` of (feature, weight)."""
+class Term(NamedTuple):
+    """A part of a face, which is 0 where the ``feature`` is ``zero``, and 1 or more at ``one``."""
 
-    terms: tuple[tuple[int, float], ...]
-    bias: float = 0.0
+    feature: int
+    zero: float = 0.0
+    one: float = 1.0
+
+
+Face = tuple[Term, ...]
 
 
 def rule_layers(
-    cells: RuleCells, space: Space, encoding: Encoding, classes: int, max_nodes: int | None = None
+    cells: RuleCells,
+    space: Space,
+    encoding: Encoding,
+    classes: int,
+    max_nodes: int | None = None,
+    quantiser: Quantiser | None = None,
+    heaviest_vote: int = _HEAVIEST_VOTE,
 ) -> list[Dense]:
     """Faces, cells, perhaps a layer for overlaps, and logits: at least 1 for the class that the
-    rules give, and at most 0 for the others."""
+    rules give, and at most 0 for the others. With a ``quantiser``, the faces read its outputs."""
     number: dict[Face, int] = {}
     bounds = [
         [number.setdefault(face, len(number)) for face in faces]
@@ -46,12 +57,20 @@ def rule_layers(
     check_size((len(encoding.source), faces, count, classes), max_nodes)
     first = Dense(np.zeros((faces, len(encoding.source)), dtype), np.zeros(faces, dtype), RELU)
     for face, at in number.items():
-        features, weights = zip(*face.terms, strict=True)
-        first.weight[at, list(features)], first.bias[at] = weights, face.bias
+        for term in face:
+            if (found := _weight_and_bias(term, quantiser)) is None:
+                name = quoted(space.columns[encoding.source[term.feature]].name)
+                raise InputError(
+                    f"With --dtype int8, {name} has one 16-bit code for both {term.zero:g} and "
+                    f"{term.one:g}, which a rule tells apart. Give a larger --step, or use "
+                    "--dtype float32."
+                )
+            first.weight[at, term.feature] = found[0]
+            first.bias[at] += found[1]
     second = Dense(np.zeros((count, faces), dtype), np.ones(count, dtype), RELU)
     for at, bound in enumerate(bounds):
         second.weight[at, bound] = -1
-    layers, label, votes = [first, second], cells.label, _votes(cells.level)
+    layers, label, votes = [first, second], cells.label, _votes(cells.level, heaviest_vote)
     if votes is None:
         third, label = _overlaps(cells, dtype)
         layers, votes = [*layers, third], np.ones(len(label))
@@ -85,7 +104,7 @@ def _faces(boxes: Boxes, space: Space, encoding: Encoding) -> list[list[Face]]:
     cuts = space.everything.cuts(boxes).reshape(len(boxes), 2, len(space.codes))
     for column in np.flatnonzero(cuts.any(axis=(0, 1))):
         own = np.flatnonzero(encoding.source == column)
-        value, absent = int(own[0]), Face(((int(own[-1]), 1.0),))
+        value, absent = int(own[0]), (Term(int(own[-1])),)
         tested = np.flatnonzero(cuts[:, :, column].any(axis=1))
         flags = boxes.allowed[:, space.owner == column]
         needs_value = ~flags[:, -1] if space.codes[column] else boxes.low[:, column] > -np.inf
@@ -98,33 +117,49 @@ def _faces(boxes: Boxes, space: Space, encoding: Encoding) -> list[list[Face]]:
         for sign, sides in ((-1, boxes.low[:, column]), (1, boxes.end[:, column])):
             below = space.before(sides, column)
             for at in np.flatnonzero((below > -np.inf) & (sides < np.inf)):
-                gap = math.ldexp(0.5, math.frexp(sides[at] - below[at])[1])
-                zero_at = below[at] if sign > 0 else sides[at]
-                faces[at].append(Face(((value, sign / gap),), 0.0 - sign * zero_at / gap))
+                ends = (float(below[at]), float(sides[at]))[::sign]
+                faces[at].append((Term(value, *ends),))
     return faces
 
 
 def _category_faces(excluded: np.ndarray, own: np.ndarray, encoding: Encoding) -> list[Face]:
     if encoding.kind[own[0]] != Feature.EQUALS:  # A boolean is its own feature.
-        return [Face(((int(own[0]), 2.0 * code - 1),), 1.0 - code) for code in excluded]
+        return [(Term(int(own[0]), 1.0 - code, float(code)),) for code in excluded]
     shut = own[(encoding.kind[own] == Feature.EQUALS) & np.isin(encoding.constant[own], excluded)]
-    return [Face(tuple((int(feature), 1.0) for feature in shut))] if len(shut) else []
+    return [tuple(Term(int(feature)) for feature in shut)] if len(shut) else []
 
 
-def _votes(level: np.ndarray) -> np.ndarray | None:
+def _votes(level: np.ndarray, heaviest: int) -> np.ndarray | None:
     """Each cell outvotes all of lower levels together. None if that takes too many votes."""
     votes = np.ones(len(level))
     for each in range(1, level.max(initial=0) + 1):
         votes[level == each] = 1 + votes[level < each].sum()
-        if votes.max() > _HEAVIEST_VOTE:
+        if votes.max() > heaviest:
             return None
     return votes
 
 
 def _overlaps(cells: RuleCells, dtype: np.dtype) -> tuple[Dense, np.ndarray]:
     """A node, with its label, for the cells of each label and level. A higher rival shuts it."""
-    level, label = np.unique([cells.level, cells.label], axis=1)[:, :, None]
-    own = (cells.level == level) & (cells.label == label)
-    rivals = (cells.level > level) & (cells.label != label)
-    weight = own - 2 * own.sum(axis=1, keepdims=True) * rivals
-    return Dense(weight.astype(dtype), np.zeros(len(own), dtype), RELU), label[:, 0]
+    nodes = []
+    for level, label in np.unique([cells.level, cells.label], axis=1).T:
+        members = np.flatnonzero((cells.level == level) & (cells.label == label))
+        rivals = (cells.level > level) & (cells.label != label)
+        # In groups so small that an int8 holds the rivals' weight.
+        for group in np.array_split(members, -(-len(members) // _HEAVIEST_VOTE)):
+            weight = (-2 * len(group) * rivals).astype(dtype)
+            weight[group] = 1
+            nodes.append((weight, label))
+    weights, labels = map(np.array, zip(*nodes, strict=True))
+    return Dense(weights, np.zeros(len(labels), dtype), RELU), labels
+
+
+def _weight_and_bias(term: Term, quantiser: Quantiser | None) -> tuple[float, float] | None:
+    """None if the quantiser gives both of the term's values one code."""
+    if quantiser is None:
+        gap = math.ldexp(0.5, math.frexp(term.one - term.zero)[1])
+        weight = math.copysign(1 / gap, term.one - term.zero)
+        return weight, -weight * term.zero
+    own = Quantiser(*(array[term.feature] for array in vars(quantiser).values()))
+    zero, one = own.inputs(own.codes(np.array([term.zero, term.one], np.float32))).tolist()
+    return None if zero == one else (np.sign(one - zero), -np.sign(one - zero) * zero)

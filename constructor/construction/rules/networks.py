@@ -1,24 +1,29 @@
 """A network that equals a table; and a given network, with nodes beside it that obey one."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from constructor.construction.rules.cells import rule_cells
 from constructor.construction.rules.domain import on_widest_domain
+from constructor.construction.rules.integer import integer_obeying
 from constructor.construction.rules.layers import RELU, check_size, rule_layers
 from constructor.data.rules.binding import Rules
 from constructor.data.rules.check import Review, review
 from constructor.data.rules.space import Space
 from constructor.errors import InputError
 from constructor.model.encoding import Encoding
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Dense, Model
 from constructor.model.scaling import Scaling
 from constructor.proof.bounds.scaling import is_foreign
 from constructor.proof.rules.cells import feature_ends
 from constructor.proof.rules.enclosure import Enclosure, Ends
 from constructor.proof.rules.prove import widest_space
+
+Fitted = TypeVar("Fitted", bound=Model)
 
 
 def table_network(rules: Rules, encoding: Encoding, max_nodes: int | None) -> tuple[Model, Review]:
@@ -37,6 +42,8 @@ def obeying(
     They are exactly 0 elsewhere. The result has a domain, which holds the rows ``X``, and a logit
     for each of ``rules.classes``. The `Review` has the rules on that domain.
     """
+    if isinstance(model, IntegerModel):
+        return integer_obeying(_with_classes(model, len(rules.classes)), rules, max_nodes)
     *hidden, last = (layer.activation for layer in model.layers)
     if last is not None or any(f is None or f.name != "relu" for f in hidden):
         raise InputError(
@@ -93,7 +100,7 @@ def _unscaled(model: Model, features: np.ndarray) -> Model:
     )
 
 
-def _with_classes(model: Model, classes: int) -> Model:
+def _with_classes(model: Fitted, classes: int) -> Fitted:
     """Classes that only the rules give get a logit that always trails the first."""
     last, extra = model.layers[-1], classes - model.n_classes
     rows = [*range(model.n_classes), *[0] * extra]

@@ -9,7 +9,6 @@ from constructor.data.rules.binding import Rules
 from constructor.data.rules.boxes import Boxes, OutOfSteps, uncovered
 from constructor.data.rules.space import in_words
 from constructor.errors import InputError
-from constructor.model.schema import OTHER
 from constructor.support import progress
 from constructor.support.wording import listed, quoted
 
@@ -53,8 +52,9 @@ class Review:
         if self.gaps:
             example = self.rules.space.values(self.gaps[0])
             notes = [f"The rules leave gaps, such as {in_words(example)}. {fate}"]
-            if OTHER in example.values():
-                notes.append(f"{OTHER} is any value that no rule names; see --domain.")
+            unnamed = (c for c in self.rules.space.columns if c.open_ended)
+            if any(example[c.name] == c.categories[-1] for c in unnamed):
+                notes.append("(other) is any word that no rule names; see --domain.")
         elif not self.complete:
             notes = [f"The search for gaps found none, but did not finish. {fate}"]
         if dead := self.dead_rules:
@@ -115,7 +115,7 @@ def _search(box: Boxes, cover: Boxes, steps: int, most: int) -> tuple[list[Boxes
 
 def _named_only(rules: Rules) -> Boxes:
     """The domain without the categories that stand for all others, whose gaps matter least."""
-    names = [name for c in rules.space.columns if c.categories for name in (*c.categories, "")]
-    box = rules.within[0]
-    box.allowed[0] &= np.array([name != OTHER for name in names], bool)
+    space, box = rules.space, rules.within[0]
+    last = np.array([len(c.categories) - 1 if c.open_ended else -1 for c in space.columns])
+    box.allowed[0] &= space.flag_values != last[space.owner]
     return box if box.filled[0] else rules.within

@@ -1,5 +1,6 @@
 """The columns, classes and rows of a network that is to follow a table."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from constructor.data.rules.feel import Condition
 from constructor.data.rules.space import in_words
 from constructor.data.rules.table import RuleTable
 from constructor.errors import InputError
-from constructor.model.schema import OTHER, Column, Schema
+from constructor.model.schema import Column, Schema
 from constructor.support.wording import counted, quoted
 
 
@@ -100,4 +101,7 @@ def _column(table: RuleTable, index: int) -> Column:
     is_open = all(c.negated for c in conditions[:2]) and (
         any(c.negated for c in conditions[2:]) or table.default is not None
     )
-    return Column(column.name, "category", tuple(dict.fromkeys(named + [OTHER] * is_open)))
+    other = next(
+        name for n in itertools.count(1) if (name := "(" * n + "other" + ")" * n) not in named
+    )
+    return Column(column.name, "category", (*named, *[other] * is_open), open_ended=is_open)

@@ -63,8 +63,10 @@ def obedience(
     subject: Examined, check: RuleCheck, reading: dict[str, Any], has_rows: bool
 ) -> Obedience:
     """The rules, tied to the network. What its maker claims of gaps is checked, not believed."""
-    if not isinstance(subject.model, Model):
-        raise InputError("Rules can be proved only of a chain of dense layers, and this is none.")
+    if not isinstance(subject.model, Model) or subject.model.python_only:
+        raise InputError(
+            "Rules can be proved only of a chain of dense layers with named activations."
+        )
     model, schema, stated = subject.model, subject.schema, subject.stated and subject.stated.rules
     seconds = SECONDS if check.time_limit is None else check.time_limit
     if not ((is_number(seconds) or seconds == np.inf) and seconds > 0):

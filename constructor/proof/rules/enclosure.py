@@ -16,10 +16,13 @@ from scipy import sparse
 from constructor.model.activations import activate
 from constructor.model.blocks import compress
 from constructor.model.encoding import Encoding
+from constructor.model.integer import LARGEST_SUM, IntegerDense, IntegerModel, Quantiser
 from constructor.model.layers import Dense, Model
 from constructor.proof.bounds.activations import activation_error
 from constructor.proof.bounds.intervals import Arithmetic, enclose_input
 from constructor.proof.bounds.scaling import is_foreign
+from constructor.proof.integer.premises import check_integer_model, largest_sums
+from constructor.proof.premises import check_model
 
 _BLOCK_VALUES = 2**17
 
@@ -37,6 +40,7 @@ class Enclosure:
     """Bounds that hold a model's exact values, and those of every runtime of its type."""
 
     def __init__(self, model: Model) -> None:
+        check_model(model)
         self.model, self.arithmetic = model, Arithmetic(model.dtype, tight=True)
         # What a sum of layer 1 may lose, if a runtime scales only after it.
         origin = np.zeros((1, model.columns), model.dtype)
@@ -80,15 +84,21 @@ class Enclosure:
 
     def outputs(self, number: int, inputs: Ends) -> Ends:
         """The outputs of the layer ``number``, from 0."""
-        layer, f = self.layers[number], self.model.layers[number].activation
+        layer = self.layers[number]
         low, size = layer.least(np.vstack([inputs.low, -inputs.high]), 1)
         high, other = layer.least(np.vstack([-inputs.high, inputs.low]), -1)
-        low, high = activate(f, low), activate(f, np.negative(high, out=high))
+        low, high = self.activated(number, low, np.negative(high, out=high))
+        return Ends(low, high, inputs.sound & (size + other < self.arithmetic.huge / 4))
+
+    def activated(self, number: int, low: np.ndarray, high: np.ndarray) -> tuple[Any, Any]:
+        """The ends of a layer's outputs, from those of its sums. All activations are increasing."""
+        f = self.model.layers[number].activation
+        low, high = activate(f, low), activate(f, high)
         if f is not None and f.name != "relu":
             unit = self.arithmetic.u + 4 * self.arithmetic.v
             low -= activation_error(f, low, unit) + self.arithmetic.tiny
             high += activation_error(f, high, unit) + self.arithmetic.tiny
-        return Ends(low, high, inputs.sound & (size + other < self.arithmetic.huge / 4))
+        return low, high
 
     def steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The ReLUs of layer 1 that `reaches_one` can judge, their features, and which rise."""
@@ -106,9 +116,47 @@ class Enclosure:
         return np.asarray(least >= 1)
 
 
+class _IntegerEnclosure(Enclosure):
+    """The same for an integer network. Its steps are monotone, and float64 holds its sums."""
+
+    def __init__(self, model: IntegerModel) -> None:
+        check_integer_model(model)
+        wide = (Dense(x.weight.astype(float), x.bias.astype(float)) for x in model.layers)
+        super().__init__(Model(model.encoding, None, tuple(wide)))
+        self.model, self.quantiser = model, model.quantiser
+        self.fits = max(largest_sums(model)) <= LARGEST_SUM
+
+    def inputs(self, low: np.ndarray, high: np.ndarray) -> Ends:
+        sound = (np.isfinite(low) & np.isfinite(high)).all(axis=0) & self.fits
+        least, most = _coded(self.quantiser, low.T)[0], _coded(self.quantiser, high.T)[1]
+        return Ends(least.T, most.T, sound)
+
+    def activated(self, number: int, low: np.ndarray, high: np.ndarray) -> tuple[Any, Any]:
+        layer = self.model.layers[number]
+        return (
+            (layer.outputs(low), layer.outputs(high))
+            if isinstance(layer, IntegerDense)
+            else (low, high)
+        )
+
+    def reaches_one(self, x: np.ndarray) -> np.ndarray:
+        (nodes, features, rising), first = self.steps(), self.model.layers[0]
+        least, most = _coded(Quantiser(*(a[features] for a in vars(self.quantiser).values())), x)
+        sums = first.weight[nodes, features] * np.where(rising, least, most) + first.bias[nodes]
+        return np.asarray(
+            sums >= np.exp2(first.shift[nodes] if isinstance(first, IntegerDense) else 0)
+        )
+
+
+def _coded(quantiser: Quantiser, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the most that layer 1 gets, whether the product is rounded or is exact."""
+    both = [quantiser.inputs(quantiser.codes(features.astype(t))) for t in (np.float32, float)]
+    return np.min(both, axis=0).astype(float), np.max(both, axis=0).astype(float)
+
+
 def enclosure_of(model: Model) -> Enclosure:
     """The bounds for the arithmetic of ``model``."""
-    return Enclosure(model)
+    return _IntegerEnclosure(model) if isinstance(model, IntegerModel) else Enclosure(model)
 
 
 class _Layer:

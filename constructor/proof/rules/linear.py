@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.proof.bounds.activations import activation_error
 from constructor.proof.bounds.relaxation import _lines
@@ -28,8 +29,9 @@ class _Relaxed:
 
 
 def is_affordable(model: Model) -> bool:
-    """Whether `least_leads` is worth trying."""
-    return sum(layer.weight.size for layer in model.layers) <= _MOST_WEIGHTS
+    """Whether `least_leads` applies, and is worth trying."""
+    weights = sum(layer.weight.size for layer in model.layers)
+    return weights <= _MOST_WEIGHTS and not isinstance(model, IntegerModel)
 
 
 def least_leads(

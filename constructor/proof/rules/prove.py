@@ -10,11 +10,13 @@ from constructor.data.rules.binding import Rules
 from constructor.data.rules.space import Space
 from constructor.errors import InputError
 from constructor.model.domain import Domain
+from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
 from constructor.proof.certificate import Certificate
 from constructor.proof.claims import Claim, Outcome
 from constructor.proof.hashes import hash_data, hash_weights
-from constructor.proof.premises import assumptions, check_model, has_finite_weights
+from constructor.proof.integer.prove import ASSUMPTIONS as INTEGER_ASSUMPTIONS
+from constructor.proof.premises import assumptions, has_finite_weights
 from constructor.proof.rules.answers import NO_ANSWER, judge, row_logits
 from constructor.proof.rules.cells import feature_ends
 from constructor.proof.rules.coverage import Counterexample, Coverage
@@ -46,8 +48,6 @@ def prove_rules(
     model, table = models[0], asked.rules.table
     if model.python_only:
         raise InputError("A Python-only activation has no error bound, so nothing can be proved.")
-    for each in models:
-        check_model(each)
     with np.errstate(all="ignore"):
         rules = asked.rules.on(claimed_space(model, asked))
         # Else a file could make any rule hold by leaving its inputs out.
@@ -81,6 +81,8 @@ def prove_rules(
         f"The claims are about {subject}, with inputs and thresholds rounded to {model.dtype}. "
         "To a runtime that flushes subnormal inputs, they are 0."
     )
+    if model.domain is not None and not np.isin(model.domain.step, (0, 1)).all():
+        first += " To tell a multiple of a step, the runtime divides as IEEE 754 says."
     if rows is None:
         no_rows = hash_data(np.empty((0, model.columns), model.dtype), np.empty(0, np.int64))
         rows = Certificate(
@@ -90,7 +92,9 @@ def prove_rules(
             margin=None,
             weights_sha256=hash_weights(model),
             data_sha256=no_rows,
-            assumptions=assumptions(model),
+            assumptions=INTEGER_ASSUMPTIONS
+            if isinstance(model, IntegerModel)
+            else assumptions(model),
             classes=rules.classes[: model.n_classes],
             hidden=model.hidden,
         )
@@ -146,12 +150,12 @@ def _decide(
     model: Model, rules: Rules, gaps: bool, seconds: float
 ) -> tuple[list[Counterexample], dict[str, str]]:
     """The inputs that run wrong; and, if there are none, why each rule that is left open is so."""
+    search = Search(model, rules, gaps, seconds)
     if not has_finite_weights(model):
         return [], {"all": "the network has weights that are not finite"}
     if model.domain is not None and not _holds_all(model.domain, rules.space):
         found = [_counterexample(rules, row, None) for row in _refused(model.domain, rules)]
         return found, {} if found else {"all": "the network's domain is narrower than is asked"}
-    search = Search(model, rules, gaps, seconds)
     search.run()
     if rows := [row for _, row in sorted(search.wrong.items())][:_MOST_COUNTEREXAMPLES]:
         logits = row_logits(search.enclosure, np.array(rows))

@@ -11,7 +11,7 @@ from constructor import InputError
 @pytest.mark.parametrize("method", ["compact", "accurate", "paper"])
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_rules_hold_off_the_rows_and_the_rows_hold_off_the_rules(
-    random_table, answers, method, seed
+    random_table, ort_labels, method, seed
 ):
     table = random_table(seed, 10 * seed, thresholds=(-2.5, 0, 0.1, 1, 30, 50))
     X = np.unique(table.probes[:120].clip(-60, 60).round(1), axis=0)
@@ -22,9 +22,9 @@ def test_the_rules_hold_off_the_rows_and_the_rows_hold_off_the_rules(
     rows["flag"] = X[:, 4] == 1
     options = {"rules": table.frame, "hit_policy": "first"}
     network = constructor.build(rows, y, method=method, **options)
-    assert answers(network.to_onnx(), X).tolist() == y
+    assert ort_labels(network.to_onnx(), X).tolist() == y
     probes = table.probes[((table.probes == 0) | (np.abs(table.probes) > 1e-20)).all(axis=1)]
-    due, got = table.answers(probes), answers(network.to_onnx(), probes)
+    due, got = table.answers(probes), ort_labels(network.to_onnx(), probes)
     assert None not in got and None in due
     assert all(label in (None, answer) for label, answer in zip(due, got, strict=True))
     assert constructor.verify(network, rows, y, **options).claims == {
@@ -57,9 +57,9 @@ def test_a_missing_value_passes_no_test_but_a_free_column(mixed_table):
     assert free.sum() > 5 and network.predict(rows).tolist() == y.tolist()
 
 
-def test_a_row_that_contradicts_a_rule_is_a_conflict(run, write, tmp_path):
-    rows = write("rows.csv", "a,b,label\n1,1,go\n2,5,stop\n9,1,go\n8,2,stop\n3,3,go\n")
-    files = (rows, "--rules", write("rules.csv", "a,label\n>=8,stop\n"))
+def test_a_row_that_contradicts_a_rule_is_a_conflict(run, text_file, tmp_path):
+    rows = text_file("rows.csv", "a,b,label\n1,1,go\n2,5,stop\n9,1,go\n8,2,stop\n3,3,go\n")
+    files = (rows, "--rules", text_file("rules.csv", "a,label\n>=8,stop\n"))
     refused = run("build", *files, "-o", tmp_path / "m.onnx")
     assert refused.code == 2 and "line 4" in refused.err and "line 2 of" in refused.err
     built = run("build", *files, "-o", tmp_path / "m.onnx", "--conflicts", "drop", "--json")

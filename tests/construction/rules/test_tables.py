@@ -18,7 +18,7 @@ def in_slivers(network, X):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_random_tables_agree_with_an_evaluator_at_and_beside_each_threshold(
-    random_table, answers, seed
+    random_table, ort_labels, seed
 ):
     dtype, policy = np.float32 if seed % 4 else np.float64, "first" if seed % 3 else "priority"
     table, default = random_table(seed, 4 + 2 * seed, dtype=dtype), "z" if seed % 5 == 0 else None
@@ -27,11 +27,11 @@ def test_random_tables_agree_with_an_evaluator_at_and_beside_each_threshold(
     assert network.certificate.claims == {"exact": True, dtype.__name__: True}
     X, due = table.probes, table.answers(table.probes, policy)
     due = np.where(in_slivers(network, X), None, [label or default for label in due])
-    assert answers(network.to_onnx(), X, dtype).tolist() == due.tolist()
+    assert ort_labels(network.to_onnx(), X, dtype).tolist() == due.tolist()
     assert network.predict(X).tolist() == due.tolist()
 
 
-def test_valid_is_false_just_outside_the_stated_domain(braking, answers):
+def test_valid_is_false_just_outside_the_stated_domain(braking, ort_labels):
     network = constructor.build(rules=braking, domain="speed=0..200", integer="distance")
     speed, distance = network.certificate.rules.domain
     assert (speed["low"], speed["high"], distance["step"]) == (0, 200, 1) and distance[
@@ -39,17 +39,17 @@ def test_valid_is_false_just_outside_the_stated_domain(braking, answers):
     ] > 1e30
     far = np.float32(distance["high"])
     inside = [[0, 1], [200, 1], [200, far], [200, -far]]
-    assert answers(network.to_onnx(), inside).tolist() == ["go", "brake", "go", "brake"]
+    assert ort_labels(network.to_onnx(), inside).tolist() == ["go", "brake", "go", "brake"]
     beyond = [[-1e-30, 1], [200.00002, 1], [1, 0.5], [1, 2 * far], [np.nan, 1], [1, np.inf]]
-    assert answers(network.to_onnx(), beyond).tolist() == [None] * 6
+    assert ort_labels(network.to_onnx(), beyond).tolist() == [None] * 6
 
 
-def test_a_step_leaves_out_the_values_between(answers):
+def test_a_step_leaves_out_the_values_between(ort_labels):
     frame = pd.DataFrame({"x": ["<=0.2", ">=0.3"], "y": ["low", "high"]})
     network = constructor.build(rules=frame, step={"x": 0.1})
     assert "The rules leave no gap." in network.notes
     X = [[-0.7], [0.2], [0.25], [0.3], [1234.5], [np.nextafter(np.float32(0.3), 1)]]
-    assert answers(network.to_onnx(), X).tolist() == ["low", "low", None, "high", "high", None]
+    assert ort_labels(network.to_onnx(), X).tolist() == ["low", "low", None, "high", "high", None]
 
 
 def test_rules_share_faces_and_neighbours_merge():
@@ -63,11 +63,11 @@ def test_one_class_of_a_table_without_gaps_needs_no_cells():
     assert constructor.build(rules=frame).hidden == (2, 1)
 
 
-def test_a_long_chain_of_overlaps_takes_a_third_layer_of_linear_size(answers):
+def test_a_long_chain_of_overlaps_takes_a_third_layer_of_linear_size(ort_labels):
     frame = pd.DataFrame({"x": [f"<={k}" for k in range(1, 61)], "y": ["odd", "even"] * 30})
     network = constructor.build(rules=frame, hit_policy="first")
     assert network.hidden == (60, 60, 60)
-    assert answers(network.to_onnx(), np.arange(1, 62)[:, None]).tolist() == [*frame["y"], None]
+    assert ort_labels(network.to_onnx(), np.arange(1, 62)[:, None]).tolist() == [*frame["y"], None]
 
 
 def test_dates_are_whole_days_unless_a_rule_names_a_time():
@@ -100,28 +100,28 @@ def test_the_file_is_format_2_and_keeps_its_certificate(braking, tmp_path, edit)
     assert not constructor.load(changed.save()).certificate.proved
 
 
-def test_contradictions_name_both_lines_and_an_input(write):
-    path = write("r.csv", "x,z,y\n<10,-,a\n>20,-,b\n[5..15],>3,b\n")
+def test_contradictions_name_both_lines_and_an_input(text_file):
+    path = text_file("r.csv", "x,z,y\n<10,-,a\n>20,-,b\n[5..15],>3,b\n")
     with pytest.raises(InputError, match=r"line 2 and line 4 contradict .* x = 5 and z = 4"):
         constructor.build(rules=path)
     assert constructor.build(rules=path, hit_policy="first").predict([[5, 4]]).tolist() == ["a"]
-    path = write("r.csv", "x,y\n<10,a\n<5,a\n>10,b\n")
+    path = text_file("r.csv", "x,y\n<10,a\n<5,a\n>10,b\n")
     assert constructor.build(rules=path).hidden == (2, 2)
     with pytest.raises(InputError, match="line 2 and line 3 overlap"):
         constructor.build(rules=path, hit_policy="unique")
 
 
-def test_gaps_and_rules_that_never_fire_are_reported(run, write, tmp_path):
-    path = write("r.csv", "x,y\n<10,a\n[10..20),b\n[5..15],c\n>20,a\n]1..1[,b\n")
+def test_gaps_and_rules_that_never_fire_are_reported(run, text_file, tmp_path):
+    path = text_file("r.csv", "x,y\n<10,a\n[10..20),b\n[5..15],c\n>20,a\n]1..1[,b\n")
     built = run("build", "--rules", path, "--hit-policy", "first", "-o", tmp_path / "m", "--json")
     assert (built.json["gaps"], built.json["complete"]) == ([{"x": 20}], False)
     assert built.json["never_fire"] == ["line 4", "line 6"]
     assert built.json["proved"] == {"exact": True, "float32": True}
 
 
-def test_predict_gives_no_label_in_a_gap(run, braking, write, tmp_path):
+def test_predict_gives_no_label_in_a_gap(run, braking, text_file, tmp_path):
     run("build", "--rules", braking, "-o", tmp_path / "m.onnx")
-    rows = write("rows.csv", "speed,distance\n30,19.99\n50,40\n1e38,1\n")
+    rows = text_file("rows.csv", "speed,distance\n30,19.99\n50,40\n1e38,1\n")
     done = run("predict", tmp_path / "m.onnx", rows)
     assert done.out.splitlines() == ["row,label", "0,brake", "1,", "2,"]
     assert "lines 3 and 4" in done.err

@@ -1,0 +1,76 @@
+"""The bounds on boxes hold exact values, and those of every order of summation."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from constructor.model.activations import ACTIVATIONS, Nonlinearity
+from constructor.model.encoding import Encoding
+from constructor.model.inference import leads, logits
+from constructor.model.layers import Dense, Model
+from constructor.model.scaling import Scaling
+from constructor.proof.rules.enclosure import Enclosure
+from constructor.proof.rules.linear import least_leads
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sums_of_awkward_terms_in_any_order_with_or_without_flushing(dtype):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    whole, tiny = 2.0 ** (info.nmant + 1), float(info.tiny)
+    sizes = [
+        0,
+        0,
+        1,
+        1,
+        3,
+        0.1,
+        0.5,
+        whole,
+        whole - 1,
+        whole / 4 + 1,
+        tiny,
+        tiny / 8,
+        3 * tiny,
+        2**40,
+    ]
+    values = np.array([*sizes, *-np.array(sizes)], dtype)
+    weight = rng.choice(values, (80, 3)) * (rng.random((80, 3)) < 0.55)
+    layer, X = Dense(weight, rng.choice(values, 80)), rng.choice(values, (50, 3))
+    corner = X.T.astype(float)
+    ends = Enclosure(Model(Encoding.plain(3), None, (layer,))).run(corner, corner)[-1]
+    assert ends.sound.all() and (ends.low == ends.high).mean() > 0.1
+    for flush in (lambda x: x, lambda x: x * (np.abs(x) >= info.tiny)):
+        terms = [flush(flush(weight[:, k, None]) * flush(X[:, k])) for k in range(3)]
+        terms.append(flush(layer.bias[:, None]))
+        for _ in range(8):
+            total = dtype(0)
+            for k in rng.permutation(4):
+                total = flush(total + terms[k])
+            assert (ends.low <= total).all() and (total <= ends.high).all()
+    exact = np.vectorize(lambda x: Fraction(float(x)), otypes=[object])
+    sums = exact(weight) @ exact(X.T) + exact(layer.bias)[:, None]
+    assert (exact(ends.low) <= sums).all() and (sums <= exact(ends.high)).all()
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("width", [0, 0.02, 1])
+def test_intervals_and_lines_hold_sampled_values(name, width):
+    rng, f = np.random.default_rng(1), Nonlinearity(name, 0.25)
+
+    def random(*shape):
+        return rng.normal(size=shape).astype(np.float32)
+
+    layers = [Dense(random(b, a), random(b), f) for a, b in ((2, 9), (9, 7), (7, 5))]
+    scaling = Scaling(random(2), random(2))
+    model = Model(Encoding.plain(2), scaling, (*layers, Dense(random(3, 5), random(3))))
+    low = random(40, 2)
+    high, label, enclosure = low + np.float32(width), rng.integers(3, size=40), Enclosure(model)
+    values = enclosure.run(low.T.astype(float), high.T.astype(float))
+    bound, least = least_leads(enclosure, values[0], label)[0], np.inf
+    for share in rng.uniform(-0.3, 1.3, (150, 40, 2)):
+        found = logits(model, (low + share * width).clip(low, high), jobs=1)
+        assert (values[-1].low <= found.T).all() and (values[-1].high >= found.T).all()
+        least = np.minimum(least, leads(found, label))
+    assert (bound <= least).all()
+    assert width == 1 or np.median(least - bound) < 0.05
