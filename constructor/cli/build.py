@@ -72,7 +72,9 @@ def build(
     if rules is not None:
         from constructor.cli.rules import build_with_rules
 
-        return build_with_rules(data, rules, output, reading, options, report, as_json, quiet)
+        return build_with_rules(
+            data, rules, output, reading, options, report, as_json, quiet, verify_command
+        )
     if data is None:
         raise InputError("Missing argument 'DATA'. Give a table of rows, or --rules.")
 
@@ -164,10 +166,10 @@ def _print_failure(dataset: "Dataset", dtype: str, error: NotProvedError, as_jso
 
 
 def verify_command(
-    model: Path, data: str, reading: ReadingOptions, suspects: str, *more: str
+    model: Path, data: str | None, reading: ReadingOptions, suspects: str, *more: str
 ) -> str:
     """A command that runs as printed, so verify gets the options that chose the rows."""
-    words = [str(model), "DATA" if data == "-" else data, *more]
+    words = [str(model), *filter(None, ["DATA" if data == "-" else data]), *more]
     words += ["--suspects", "drop"] * (suspects == "drop")
     for name, value in reading.items():
         flag = "--encoding" if name == "text_encoding" else "--" + name.replace("_", "-")

@@ -10,6 +10,8 @@ import typer
 
 from constructor.cli.data_options import FOR_A_MODEL, ReadingOptions, reads_data
 from constructor.cli.output import Json, Quiet, counted, note, print_json, progress, say
+from constructor.cli.rule_options import RuleArguments, reads_rules
+from constructor.cli.rules import export_rules
 from constructor.cli.verify import ClassNames, ModelPath, Units, split_names
 from constructor.errors import InputError
 from constructor.support.files import write_atomically
@@ -27,6 +29,7 @@ _SELFTEST_VALUES = 500_000  # Without --rows. They take 3 MB, and a few seconds 
 
 
 @reads_data(*FOR_A_MODEL)
+@reads_rules("default_class", "gaps")
 def export(
     model: ModelPath,
     to: Annotated[
@@ -49,6 +52,7 @@ def export(
         ),
     ],
     reading: ReadingOptions,
+    rules: RuleArguments | None,
     data: Annotated[
         str | None,
         typer.Argument(
@@ -95,6 +99,10 @@ def export(
         raise InputError("--name belongs to --to c.")
     if norm != "inf":
         raise InputError("VNN-LIB describes boxes, so it cannot express --norm 2. Use --norm inf.")
+    if rules is not None and (to != "vnnlib" or data or rows or radius is not None):
+        raise InputError(
+            "--rules goes with --to vnnlib, in the place of DATA, --rows and --radius."
+        )
     _spare_inputs([output], model, data)
     dataset = None
     facts: dict[str, int] = {}
@@ -112,6 +120,8 @@ def export(
             files, summary, facts = _c(
                 subject, dataset, rows, "model" if name is None else name, output
             )
+        elif rules is not None:
+            files, summary = export_rules(rules, subject, reading, output)
         elif data is None:
             raise InputError(f"--to {to} needs DATA, the rows to export.")
         elif to == "vectors":
@@ -122,7 +132,7 @@ def export(
             chosen = _choose(dataset, rows or "all")[: None if rows else _PROPERTIES]
             files, summary = _vnnlib(subject, dataset, chosen, radius or 0.0, units, output)
         if to in ("c", "vnnlib"):
-            _spare_inputs(list(files), model, data)
+            _spare_inputs(list(files), model, rules.source if rules else data)
             _make_folder(output)
         for path, content in files.items():
             write_atomically(path, content)

@@ -1,7 +1,7 @@
 """Robustness properties in VNN-LIB 1.0, for verifiers such as Marabou."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from constructor.proof.bounds.neighbourhood import movable_features
 
 GRAPH_NAME = "network.onnx"
 _TIMEOUT = 300  # Seconds for each instance; the list's format asks for one.
+_END = b" throughout this box, if this is unsat.\n"
 _FIRST_LINE = re.compile(rb"; Row (\d+) keeps class \d+ within .* units\), if this is unsat\.\n")
 
 
@@ -27,19 +28,26 @@ def vnnlib_files(
     files = {GRAPH_NAME: write_logits_graph(model)}
     for values, own, row in zip(X, y.tolist(), rows.tolist(), strict=True):
         title = f"Row {row} keeps class {own} within {radius!r} (maximum norm, {units} units)"
-        text = _property(title, *_box(model, values, radius, units), own, model.n_classes)
+        rivals = [f"(>= Y_{k} Y_{own})" for k in range(model.n_classes) if k != own]
+        text = property_text(title, *_box(model, values, radius, units), rivals, model.n_classes)
         files[f"row_{row}.vnnlib"] = text.encode()
-    instances = [f"{GRAPH_NAME},row_{row}.vnnlib,{_TIMEOUT}\n" for row in rows.tolist()]
-    return files | {"instances.csv": "".join(instances).encode()}
+    return files | instance_list(f"row_{row}.vnnlib" for row in rows.tolist())
+
+
+def instance_list(properties: Iterable[str]) -> dict[str, bytes]:
+    """The file that lists the ``properties`` with their graph."""
+    lines = (f"{GRAPH_NAME},{name},{_TIMEOUT}\n" for name in properties)
+    return {"instances.csv": "".join(lines).encode()}
 
 
 def remove_stale_properties(folder: Path, current: Collection[Path]) -> None:
     """Remove the properties that an earlier export left in ``folder``, and no other file."""
-    for path in set(folder.glob("row_*.vnnlib")).difference(current):
+    for path in set(folder.glob("*.vnnlib")).difference(current):
         if path.is_file() and not path.is_symlink():
             with path.open("rb") as file:
-                ours = _FIRST_LINE.fullmatch(file.readline(200))
-            if ours and path.name == f"row_{ours[1].decode()}.vnnlib":
+                ours = _FIRST_LINE.fullmatch(line := file.readline(200))
+            of_rules = line.startswith(b"; %s: " % bytes(Path(path.name))) and line.endswith(_END)
+            if of_rules or (ours and path.name == f"row_{ours[1].decode()}.vnnlib"):
                 path.unlink()
 
 
@@ -63,14 +71,16 @@ def _outwards(ends: np.ndarray, direction: float) -> np.ndarray:
     return np.where(ends == 0, 0.0, np.nextafter(ends, direction))
 
 
-def _property(title: str, low: np.ndarray, high: np.ndarray, own: int, classes: int) -> str:
+def property_text(
+    title: str, low: np.ndarray, high: np.ndarray, rivals: list[str], classes: int
+) -> str:
+    """That in the box, one of the comparisons ``rivals`` holds of the logits."""
     lines = [f"; {title}, if this is unsat."]
     lines += [f"(declare-const X_{i} Real)" for i in range(len(low))]
     lines += [f"(declare-const Y_{k} Real)" for k in range(classes)]
     for i, (least, most) in enumerate(zip(low, high, strict=True)):
         lines.append(f"(assert (>= X_{i} {_decimal(least)}))")
         lines.append(f"(assert (<= X_{i} {_decimal(most)}))")
-    rivals = [f"(>= Y_{k} Y_{own})" for k in range(classes) if k != own]
     cases = " ".join(f"(and {rival})" for rival in rivals)
     lines.append(f"(assert {rivals[0]})" if len(rivals) == 1 else f"(assert (or {cases}))")
     return "\n".join(lines) + "\n"

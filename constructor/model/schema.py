@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Label = str | int | float | bool
-OTHER = "(other)"  # A category that stands for every word which its column does not list.
 Kind = Literal["number", "category", "boolean", "date", "time", "month"]
 
 
@@ -31,6 +30,7 @@ class Column:
     """One column of the model's input. A category's code is its place in ``categories``.
 
     ``notation`` is None in a model from before notations were kept, which reads as it did then.
+    If ``open_ended``, the last category stands for every word that is none of the others.
     """
 
     name: str
@@ -38,6 +38,7 @@ class Column:
     categories: tuple[str, ...] = ()
     missing: bool = False
     notation: Notation | None = field(default=Notation(), compare=False)
+    open_ended: bool = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"notation": None} | state)

@@ -104,6 +104,8 @@ def assumptions(model: Model) -> tuple[str, ...]:
         )
     if "softplus" in names:
         sentences.append("tract and OpenCV are outside the claim: their softplus overflows.")
+    if model.domain is not None:
+        sentences.append("A radius or a margin covers only the inputs of the domain within it.")
     if model.squashed:
         sentences.append("The last Softmax or Sigmoid keeps apart logits that differ by 128 u.")
     return tuple(sentences)

@@ -73,6 +73,7 @@ def certified_radii(
     Without ``y`` it is the class that the row is predicted to have. The radius is 0 for a row
     that is not certified, and infinite for a certified row in which nothing can move.
     """
+    y = _of_valid_rows(model, X, y)
     if isinstance(model, IntegerModel):
         return integer_radii(model, X, y, None, norm_name(norm), check_units(units), jobs)
 
@@ -112,6 +113,7 @@ def first_certified(
 
     ``radii`` has the shape (k, rows), and falls along the first axis.
     """
+    y = _of_valid_rows(model, X, y)
     if isinstance(model, IntegerModel):
         kind = norm_name(norm), check_units(units)
         held = [integer_radii(model, X, y, wanted, *kind, jobs) > 0 for wanted in radii]
@@ -121,6 +123,14 @@ def first_certified(
         return _radii_held(setting, norms, rows, radii[:, at])
 
     return len(radii) - _over_rows(check, model, X, y, norm, units, jobs).astype(np.int64)
+
+
+def _of_valid_rows(model: Model, X: np.ndarray, y: np.ndarray | None) -> np.ndarray | None:
+    """The classes, with none for a row that lies in a gap or outside the model's domain."""
+    if model.domain is None:
+        return y
+    values = logits(model, X := check_rows(model, X))
+    return np.where(model.domain.answers(X, values), values.argmax(axis=1) if y is None else y, -1)
 
 
 def _over_rows(

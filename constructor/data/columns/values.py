@@ -20,7 +20,7 @@ from constructor.data.labels import Matcher
 from constructor.data.numbers import is_missing, is_number, marks_missing
 from constructor.data.times import DAY, SECOND, parse_time
 from constructor.errors import InputError
-from constructor.model.schema import OTHER, Column, Notation
+from constructor.model.schema import Column, Notation
 from constructor.support.wording import listed, quoted
 
 _TRUTHS = {"false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0, "0.0": 0.0, "1.0": 1.0}
@@ -75,8 +75,8 @@ def _codes(cells: Cells, column: Column, strict: bool) -> np.ndarray:
 
     def code(text: str) -> int | None:
         found = matcher.find(text)
-        if found is None and OTHER in column.categories and not missing(text):
-            return column.categories.index(OTHER)
+        if found is None and column.open_ended and not missing(text):
+            return len(column.categories) - 1
         return -1 if found is None and not strict and not missing(text) else found
 
     problem = f"is not a category of the model, which knows {known}."

@@ -14,7 +14,7 @@ from constructor.proof.hashes import hash_data, hash_weights
 from constructor.proof.integer.premises import check_integer_model, largest_sums
 from constructor.proof.premises import check_labels
 
-_ASSUMPTIONS = (
+ASSUMPTIONS = (
     "The claims are about these rows, as rounded to float32, and about no others.",
     "The runtime multiplies each feature by its factor in IEEE float32 or better, rounds that to "
     "the nearest whole number with ties to even, and computes all the rest in 32-bit integers.",
@@ -55,7 +55,7 @@ def prove_integer(
         margin=float(lead.min()) if fits and np.isfinite(lead).all() else None,
         weights_sha256=hash_weights(model),
         data_sha256=data_hash.result(),
-        assumptions=(*_ASSUMPTIONS, bound),
+        assumptions=(*ASSUMPTIONS, bound),
         classes=tuple(range(model.n_classes)),
         hidden=model.hidden,
     )

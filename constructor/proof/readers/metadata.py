@@ -87,6 +87,7 @@ def dump_metadata(metadata: Metadata) -> str:
         "named": schema.named,
         "columns": [
             {"name": c.name, "kind": c.kind, "categories": c.categories, "missing": c.missing}
+            | ({"open_ended": True} if c.open_ended else {})
             | ({} if c.notation is None else {"notation": _shown(c.notation)})
             for c in schema.columns
         ],
@@ -135,7 +136,9 @@ def _column_hashes(schema: Schema) -> dict[str, str | None]:
 
     The notations have one of their own, as readers that pass them over check the first.
     """
-    columns = [[c.name, c.kind, c.categories, c.missing] for c in schema.columns]
+    columns = [
+        [c.name, c.kind, c.categories, c.missing] + [True] * c.open_ended for c in schema.columns
+    ]
     notations = [c.notation and _shown(c.notation) for c in schema.columns]
     return {
         "columns_sha256": _sha256([schema.named, columns]),
@@ -168,7 +171,7 @@ def _column(entry: Any) -> Column:
         raise _damaged("categories")
     notation = _notation(_take(entry, "notation", dict)) if "notation" in entry else None
     name, missing = _take(entry, "name", str), _take(entry, "missing", bool)
-    return Column(name, kind, categories, missing, notation)
+    return Column(name, kind, categories, missing, notation, entry.get("open_ended") is True)
 
 
 def _notation(entry: Any) -> Notation:
