@@ -42,6 +42,8 @@ def split_amount(text: str) -> Amount | None:
     if len(text) > _LONGEST:
         return None
     text = _plain(text)
+    if "-" in text and is_currency(text.strip("- ")):
+        return Amount("0", text.strip("- "))  # A spreadsheet's accounting format writes zero so.
     bracketed = text.startswith("(") and text.endswith(")")
     match = _AMOUNT.fullmatch(text[1:-1].strip() if bracketed else text)
     if match is None or bool(match["open"]) != bool(match["close"]):

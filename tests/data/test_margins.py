@@ -27,6 +27,8 @@ def assert_same(dataset, other):
         "Average,3,",
         "Total,12,\nMin,1.5,\nMax,4.5,",
         ",12,",
+        ",12,Total",
+        ",,Source: a survey",
         ",,\nSource: a survey,,",
         "Source: a survey",
         "Source: surveys of 2021, 2022, 2023, 2024",
@@ -45,6 +47,13 @@ def test_a_footer_is_left_out_with_a_note(read, read_for, body, footer):
     assert_same(dataset, built)
     assert any(note.startswith(("Left out as totals", "Left out as a")) for note in dataset.notes)
     assert read_for(built, f"{body}{footer}\n").X.tolist() == built.X.tolist()
+
+
+@pytest.mark.parametrize("last", ["9,12.5,Total", "3,4.17,Mean"])
+def test_totals_may_be_named_in_the_label_column(read, last):
+    text = "a,b,label\n1,2,x\n3,4,y\n5,6.5,x\n"
+    assert read(f"{text}{last}\n").schema.classes == ("x", "y")
+    assert len(read(f"{text}7,7,{last.split(',')[-1]}\n").schema.classes) == 3
 
 
 @pytest.mark.parametrize("last", ["Total,7,x", "Max,,y", "Average,,x", "Note: none,7,y", "Rome,,x"])
@@ -79,7 +88,16 @@ def test_rows_to_predict_may_end_in_gaps(read, read_for):
 
 @pytest.mark.parametrize(
     "row",
-    ["cm,kg,", "[mm],(m/s²),-", ",%,", "cubits,,", "-,-,", "int,float,string", "Width,Height,Kind"],
+    [
+        "cm,kg,",
+        "[mm],(m/s²),-",
+        ",%,",
+        "cubits,,",
+        "in 1000,%,",
+        "-,-,",
+        "int,float,string",
+        "Width,Height,Kind",
+    ],
 )
 def test_a_row_of_units_is_left_out_with_a_note(read, read_for, row):
     text = NUMBERS.replace("\n", f"\n{row}\n", 1)
@@ -164,7 +182,10 @@ def test_years_dates_and_times_above_other_numbers_are_names(read, names):
         assert (dataset.schema.classes, dataset.schema.label) == (("no", "yes"), "outcome")
 
 
-@pytest.mark.parametrize("text", [f"400,410,outcome\n{BODY}", "2021,2022,2023\n1,5,0\n2,9,1\n"])
+@pytest.mark.parametrize(
+    "text",
+    [f"400,310,outcome\n{BODY}", f"0.5,1.5,outcome\n{BODY}", "2021,2022,2023\n1,5,0\n2,9,1\n"],
+)
 def test_other_numbers_that_may_be_names_are_a_question(read, text):
     with pytest.raises(InputError, match="--header or --no-header"):
         read(text)

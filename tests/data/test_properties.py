@@ -97,6 +97,8 @@ def test_idx_comes_back_exactly_and_not_when_cut_short(data, kind):
 SAMPLES = [
     b'T\na;b;d;label\n1,5;"x y";31/01/2024;p\n;z;01/02/2024;q\nTotal;1,5;;\n',
     b"@relation r\n@attribute a real\n@attribute c {p,'q r'}\n@data\n1,p\n{0 2,1 'q r'}\n",
+    b'"a" "b"\n"1" 5% "p"\n"2" 8:00 "q"\n\nSource: x\n',
+    b"a\tb\tc\nd\tc\td\n\t\tclass\n'x'\t$1.5\tp\ny\t-\tq\n",
     b"1 1:0.5 3:2\n-1 qid:2 2:1e3\n",
     b"\0\0\x08\x02\0\0\0\2\0\0\0\1\1\2",
     gzip.compress(b"1,0\n2,1\n", mtime=0),

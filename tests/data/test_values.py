@@ -24,7 +24,7 @@ def days(*dates):
         (["%45", "%7"], "number", [0.45, 0.07]),
         (["$1,202.50", "-$3", "$-4", "($5.25)", "$ (6)"], "number", [1202.5, -3, -4, -5.25, -6]),
         (["$1,200", "$850"], "number", [1200, 850]),
-        (["$.50", "$2"], "number", [0.5, 2]),
+        (["$.50", "$2", "$ -"], "number", [0.5, 2, 0]),
         (["1.234,50 €", "€ 7", "5,- €", "3,20- €"], "number", [1234.5, 7, 5, -3.2]),
         (["CHF 1'200.50", "CHF 3.-"], "number", [1200.5, 3]),
         (["R$ 1.500,25", "R$ 3,00"], "number", [1500.25, 3]),
@@ -68,6 +68,8 @@ def test_an_ordered_quantity_is_read_as_one(read, read_for, cells, kind, values)
     assert (built.schema.columns[0].kind, built.X[:, 0].tolist()) == (kind, values)
     for cell, value in zip(cells, values, strict=True):
         assert read_for(built, table([cell])).X[0, 0] == value
+    alone = read(table(cells), dtype="float64", drop="n")
+    assert read_for(alone, "\n".join(["v", *cells])).X[:, 0].tolist() == values
     rows = [{"v": cell} for cell in cells]
     assert from_arrays(rows, range(len(rows)), dtype="float64").X[:, 0].tolist() == values
     assert read(table(cells), categorical="v").schema.columns[0].kind == "category"
@@ -196,6 +198,11 @@ def test_a_unit_may_move_from_the_name_to_the_cells(read, read_for):
     built = read("length (cm),label\n1,p\n2,q\n")
     assert read_for(built, "length (cm)\n1.5 cm\n").X.tolist() == [[1.5]]
     assert read_for(built, "length (cm)\n1,5\n2,5\n").X.tolist() == [[1.5], [2.5]]
+
+
+def test_one_column_of_dates_with_times_is_not_libsvm(read, read_for):
+    built = read("at,label\n1970-01-02 06:00,p\n1970-01-03 12:00,q\n")
+    assert read_for(built, "at\n1970-01-02 06:00\n").X.tolist() == [[1.25]]
 
 
 def test_a_word_processors_signs_match_plain_ones(read, read_for):

@@ -64,7 +64,9 @@ class Body:
 
     def _is_total(self, row: int, filled: list[int]) -> bool:
         """By its name and a gap or a sum, or without a name by a gap and nothing but sums."""
-        first, cells = self.cells[row, filled[0]], self.cells[row].tolist()
+        cells = self.cells[row].tolist()
+        place = next((at for at in filled if not is_value(cells[at])), filled[0])
+        first = cells[place]
         named = _TOTAL.fullmatch(first)
         if not (named or _STATISTIC.fullmatch(first) or "" in cells) or row < 2:
             return False
@@ -72,13 +74,22 @@ class Body:
         gap = any(not any(map(marks_missing, self._sample(at, row))) for at in gaps)
         if not (named or _STATISTIC.fullmatch(first)):
             return gap and row > 3 and all(self._is_sum(row, at) for at in filled)
-        if holds_values(self._sample(filled[0], row)):
+        if holds_values(self._sample(place, row)):
             return len(cells) > 1
-        if first in self.known or (self.cells[:row, filled[0]] == first).any():
+        if first in self.known or (self.cells[:row, place] == first).any():
             return bool(named) and "" in cells and any(self._is_sum(row, at) for at in filled)
         # Max may be a name and Total a company, but not with a gap in a column that has none.
         evident = gap and (named or row in self.apart or self._below_totals(row))
-        return bool(evident) or (bool(named) and any(self._is_sum(row, at) for at in filled))
+        numbers = [
+            at for at in filled if _number(cells[at], "point") or _number(cells[at], "comma")
+        ]
+        return bool(evident) or (
+            bool(named and numbers)
+            and (
+                any(self._is_sum(row, at) for at in numbers)
+                or all(self._is_sum(row, at, mean=True) for at in numbers)
+            )
+        )
 
     def _is_remark(self, row: int, filled: list[int]) -> bool:
         """Text that is unlike its column, in a row that has little else."""
@@ -97,7 +108,8 @@ class Body:
         if row in self.misfits:
             return bool(marked or sentence or (valued and len(filled) == 1))
         if filled[-1] == width - 1:
-            return width == 1 and valued and sentence
+            alone = len(filled) == 1 and width > 1 and (caption or _REMARK.match(first))
+            return bool(alone) or (width == 1 and valued and sentence)
         if len(filled) == 1:
             word = valued and width > 2 and (" " in first or not first[0].isdigit())
             return bool(marked or sentence or word)
@@ -122,16 +134,18 @@ class Body:
             usual += [row] * (len(rest) > (len(cells) > 1) and not named)
         return np.array(usual)
 
-    def _is_sum(self, row: int, column: int) -> bool:
+    def _is_sum(self, row: int, column: int, mean: bool = False) -> bool:
+        """Whether a cell is the sum of those above it, or their mean, which is often rounded."""
+        count, tolerance = (row, 0.01) if mean else (1, 1e-9)
         for decimal in ("point", "comma"):
-            if total := _number(self.cells[row, column], decimal):
+            if total := count * _number(self.cells[row, column], decimal):
                 above = 0.0
                 # Most rows that are asked about are data, which the first cells above outweigh.
                 for cell in self.cells[:row, column]:
                     above += _number(cell, decimal)
                     if abs(above) > 1000 * abs(total):
                         break
-                if abs(above - total) <= 1e-9 * abs(total):
+                if abs(above - total) <= tolerance * abs(total):
                     return True
         return False
 

@@ -63,7 +63,7 @@ def table_from_rows(
     limits.check_shape(source, 1, max(len(cells) for _, cells in start))
     head = _head(start, source, reading, schema, layout, notes)
     if head.row_names:
-        filled = ((line, cells[1:]) for line, cells in filled)
+        filled = ((line, cells[1:] or cells) for line, cells in filled)
     header, first = bool(head.names), [head.names, *(cells for _, cells in head.rows)]
     widths = Counter(map(len, filter(None, first)))
     width, needed = max(widths), 0
@@ -137,7 +137,9 @@ def _head(
     keyed = bool(layout.separator) and reading.header is not False
     if keyed and sides.have_row_names(rows, layout.separator, layout.quoted):
         notes.append("Left out as the names of the rows: the first column, which has no header.")
-        return _Head(rows[0], {}, [(line, cells[1:]) for line, cells in start[1:]], row_names=True)
+        return _Head(
+            rows[0], {}, [(line, cells[1:] or cells) for line, cells in start[1:]], row_names=True
+        )
     header = reading.header
     if header is None and subheader.orange_rows(rows[1:], no_flags=False):
         header = True  # A label called "class" stands in its own column again, as its role.

@@ -8,7 +8,7 @@ from itertools import pairwise, zip_longest
 
 from constructor.data.amounts import is_amount
 from constructor.data.dates import is_date, month_number
-from constructor.data.numbers import BOOLEANS, is_missing, is_number, marks_missing
+from constructor.data.numbers import BOOLEANS, is_missing, is_number, marks_missing, parse_number
 from constructor.data.table import LABEL_NAMES, folded
 from constructor.data.times import is_time
 from constructor.errors import InputError
@@ -101,9 +101,12 @@ def _by_content(top: list[str], body: list[list[str]]) -> bool | None:
     alone = any(1 < len(count) <= len(body) / 2 for count in counts)
     if years:
         return True if alone and len(values) > 1 else None
-    rising = len(values) > 1 and all(map(str.isdecimal, values)) and _rise(values)
+    # Such names differ, and are whole or in rising order.
+    namelike = len(set(values)) == len(values) > 1 and (
+        all(map(str.isdecimal, values)) or _rise(values)
+    )
     many = len(body) >= _MANY_ROWS and all(min(count.values()) > 2 for count in counts)
-    return None if (alone and rising) or (texts and many) else False
+    return None if (alone and namelike) or (texts and many) else False
 
 
 def _are_years_above_others(columns: list[tuple[str, tuple[str, ...]]]) -> bool:
@@ -113,7 +116,8 @@ def _are_years_above_others(columns: list[tuple[str, tuple[str, ...]]]) -> bool:
 
 
 def _rise(numbers: list[str]) -> bool:
-    return all(float(a) < float(b) for a, b in pairwise(numbers))
+    parsed = [parse_number(number.replace(",", ".")) or 0 for number in numbers]
+    return all(a < b for a, b in pairwise(parsed))
 
 
 def _by_model(top: list[str], schema: Schema) -> bool | None:

@@ -9,8 +9,10 @@ from itertools import islice
 import numpy as np
 
 from constructor.data import limits
+from constructor.data.dates import is_date
 from constructor.data.formats.delimited import lines_of
 from constructor.data.table import TEXT, Table
+from constructor.data.times import is_time
 from constructor.errors import InputError
 from constructor.model.schema import Schema
 from constructor.support.wording import quoted
@@ -22,6 +24,9 @@ _SAMPLE = 100
 def is_libsvm(text: str) -> bool:
     """Whether most of the first rows that are more than a label go on with index:value pairs."""
     rows = [words for _, words in islice(_rows(text), _SAMPLE) if len(words) > 1 or ":" in words[0]]
+    lines = [" ".join(words) for words in rows]
+    if 2 * sum(is_time(line) or is_date(line) for line in lines) >= len(rows):
+        return False  # One column of times, as 8:00 or 2024-01-31 8:00.
     fitting = sum(
         not re.search("[,;|]", words[0]) and all(map(_is_pair, words[1:3] or words))
         for words in rows

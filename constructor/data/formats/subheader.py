@@ -75,7 +75,7 @@ def are_units(cells: list[str], below: list[list[str]]) -> bool:
             unusual |= marks_missing(cell) and cell not in column
     if not words or any(map(is_value, words)):
         return False
-    if all(map(_is_unit_or_type, words)):
+    if all(map(_is_unit_or_type, words)) or (unusual and not others and any(map(is_unit, words))):
         return True
     if any(_NUMBER_IN_TEXT.search(word) and not _is_unit_or_type(word) for word in words):
         return False
