@@ -1,6 +1,8 @@
 """The small data sets that need no download."""
 
 from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -10,11 +12,22 @@ from constructor.data.table import Table
 BUILT_IN = ("xor", "moons", "circles", "spirals", "iris", "wine", "digits")
 
 _ROWS_A_CLASS = 150
+_IRIS = tuple(f"{part} {way} (cm)" for part in ("sepal", "petal") for way in ("length", "width"))
+_WINE = (
+    *("alcohol", "malic_acid", "ash", "alcalinity_of_ash", "magnesium", "total_phenols"),
+    *("flavanoids", "nonflavanoid_phenols", "proanthocyanins", "color_intensity", "hue"),
+    *("od280/od315_of_diluted_wines", "proline"),
+)
+_FILES = {
+    "iris": ("iris.csv", _IRIS),
+    "wine": ("wine_data.csv", _WINE),
+    "digits": ("digits.csv.gz", ()),
+}
 
 
 def built_in_table(name: str) -> Table:
     """One of `BUILT_IN`, the same at every call."""
-    if name in ("iris", "wine", "digits"):
+    if name in _FILES:
         return _from_scikit_learn(name)
     first, second = _shape(name)
     y = np.repeat([0, 1], [len(first), len(second)])
@@ -43,10 +56,15 @@ def _on_circle(angles: np.ndarray) -> np.ndarray:
 
 
 def _from_scikit_learn(name: str) -> Table:
-    from sklearn import datasets
-
-    data = getattr(datasets, f"load_{name}")()
-    table = table_from_arrays(data.data, data.target_names[data.target], name)
-    if name == "digits":
-        return replace(table, image=True)
-    return replace(table, names=tuple(data.feature_names), named=True)
+    """Reads scikit-learn's own file: importing the package takes far longer than a small build."""
+    package = find_spec("sklearn")
+    assert package is not None and package.origin is not None
+    file, columns = _FILES[name]
+    path = Path(package.origin).parent / "datasets" / "data" / file
+    cells = np.loadtxt(path, delimiter=",", skiprows=int(bool(columns)))
+    X, y = cells[:, :-1], cells[:, -1].astype(int)
+    if not columns:
+        return replace(table_from_arrays(X, y, name), image=True)
+    # The first line has the numbers of rows and of columns, then the labels.
+    labels = np.array(path.read_text("utf-8").splitlines()[0].split(",")[2:])
+    return replace(table_from_arrays(X, labels[y], name), names=columns, named=True)

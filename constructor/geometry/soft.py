@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constructor.geometry.kernels import compiled
+from constructor.geometry import soft_small
+from constructor.geometry.kernels import compiled, is_small
 
 # More rows than this for each unknown add next to nothing to a Newton step's curvature.
 _ROWS_PER_UNKNOWN = 12
@@ -32,9 +33,16 @@ class Softness(NamedTuple):
     steepest: float = np.inf
 
 
-@compiled(fastmath=True)
 def scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """The scores of ``points[rows]``, in the type of ``points``, without copying the rows."""
+    if is_small(points):
+        with np.errstate(all="ignore"):
+            return np.asarray(points[rows] @ plane[:-1] + plane[-1], points.dtype)
+    return _scores(points, rows, plane)
+
+
+@compiled(fastmath=True)
+def _scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.ndarray:
     normal = plane.astype(points.dtype)
     result = np.empty(len(rows), points.dtype)
     for i in range(len(rows)):
@@ -65,7 +73,8 @@ def newton_plane(
     """Improve the plane ``start`` between ``points[inside]`` and ``points[outside]``."""
     rows = np.concatenate([inside, outside])
     settings = np.array(softness, float)
-    return _newton(points, rows, len(inside), start.copy(), settings, steps)
+    newton = soft_small.newton if is_small(points) else _newton
+    return newton(points, rows, len(inside), start.copy(), settings, steps)
 
 
 @compiled(fastmath=True)
@@ -78,7 +87,7 @@ def _newton(
     steps: int,
 ) -> np.ndarray:
     count, width = len(rows), points.shape[1]
-    shortfall = scores(points, rows, plane)
+    shortfall = _scores(points, rows, plane)
     for i in range(count):
         shortfall[i] = 1 + shortfall[i] if i < split else 1 - shortfall[i]
     weight = np.empty(count, points.dtype)
@@ -114,7 +123,7 @@ def _newton(
             step[width] -= centre[k] * step[k]
             along += ridge * plane[k] * step[k]
             across += ridge * step[k] * step[k]
-        change = scores(points, rows, step)
+        change = _scores(points, rows, step)
         for i in range(split, count):
             change[i] = -change[i]
         size = _line_search(shortfall, change, weight, along, across)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 _LEAST_NOISE = 1e-6  # Keeps every likelihood above 0.
@@ -39,5 +38,7 @@ def calibrate(scores: np.ndarray, y: np.ndarray, doubt: float) -> Calibration:
         return float(-(np.log(likely).sum() + doubt * np.log(values[0])) / len(y))
 
     bounds = [(_LEAST_NOISE, _MOST_NOISE), *[(1 / _STEEPEST, _STEEPEST)] * scores.shape[2]]
+    from scipy.optimize import minimize  # Slow to import, and most builds never get here.
+
     noise, *weights = minimize(loss, [0.05, *[3.0] * scores.shape[2]], bounds=bounds).x.tolist()
     return Calibration(tuple(weights), noise)
