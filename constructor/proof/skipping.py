@@ -69,7 +69,7 @@ def suspect_table(suspects: Suspects, most: int) -> list[list[str]]:
             str(s.line if by_line else s.row),
             quoted(s.label),
             quoted(s.likely_label),
-            f"{s.probability:.0%}",
+            f"{s.probability:.0%}" if s.probability < 0.99 else "99% or more",
         ]
         for s in suspects.found[:most]
     ]

@@ -42,7 +42,7 @@ def compare_on(name: str, folder: Path) -> Comparison:
 
 def markdown(title: str, comparison: Comparison, seconds: float) -> str:
     rows: list[list[str]] = []
-    for name, *cells in table.cells(comparison.results):
+    for name, *cells in table.cells(comparison.all_results):
         if name != table.RANGE:
             rows.append([name, *cells])
         else:

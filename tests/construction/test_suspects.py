@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -83,6 +84,12 @@ def test_the_file_keeps_them_in_a_format_that_older_readers_refuse(network, tmp_
     assert file_format(network.to_onnx()) == 2
     assert constructor.load(tmp_path / "m.onnx").certificate == network.certificate
     assert constructor.verify(tmp_path / "m.onnx", X, Y, suspects="drop").guarantee.radius == 0.05
+
+
+def test_a_saved_file_with_suspects_still_verifies():
+    path = Path(__file__).with_name("suspects.onnx")
+    assert sorted(constructor.load(path).certificate.suspect_rows) == FLIPPED
+    assert constructor.verify(path, X, Y, suspects="drop").proved
 
 
 def test_verify_skips_only_the_very_rows_that_were_left_out(network):

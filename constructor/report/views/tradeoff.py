@@ -10,6 +10,7 @@ from constructor.report.style import drawable, house_style, new_figure, palette
 from constructor.training.results import KINDS, Result
 
 COLOURS = dict(zip(KINDS, palette(10)[[0, 1, 2, 9, 6]], strict=True))
+_SIZES = {"constructed": 14, "trained": 10}  # Later kinds are smaller, and hide no equal result.
 _MARKERS = "so^DvP"  # They tell apart the results of one kind.
 
 
@@ -27,13 +28,14 @@ def tradeoff_figure(results: Sequence[Result]) -> Figure:
             colour, accuracy = COLOURS[result.kind], 100 * result.median("test_accuracy")
             earlier = sum(other.kind == result.kind for other in ran[:place])
             if not result.values("nodes"):
-                handles.append(axes.axhline(accuracy, color=colour, ls=(0, (4, 2 + 2 * earlier))))
+                handles.append(
+                    axes.axhline(accuracy, color=colour, ls=(0, (4, 2 + 2 * earlier)), zorder=1)
+                )
                 continue
             marks = [
-                (sum(run.hidden), 100 * run.test_accuracy, run.proved, 4) for run in result.runs
+                (sum(run.hidden), 100 * run.test_accuracy, run.proved, 3) for run in result.runs
             ]
-            # Later markers are smaller, so that equal results do not hide each other.
-            size = 12 - 5 * place / len(ran)
+            size = _SIZES.get(result.kind, 6)
             for nodes, height, proved, width in (
                 *marks,
                 (result.median("nodes"), accuracy, result.proved, size),
@@ -52,5 +54,5 @@ def tradeoff_figure(results: Sequence[Result]) -> Figure:
         axes.grid()
         axes.set_axisbelow(True)
         names = [drawable(result.name, 36) for result in ran]
-        figure.legend(handles, names, loc="outside right upper", labelspacing=0.9)
+        figure.legend(handles, names, loc="outside right upper", labelspacing=1.0)
     return figure
