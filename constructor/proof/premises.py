@@ -103,7 +103,10 @@ def assumptions(model: Model) -> tuple[str, ...]:
             f"The runtime's {' and '.join(smooth)} errs by at most {SMOOTH_ERROR} u * max(1, |f|)."
         )
     if "softplus" in names:
-        sentences.append("tract and OpenCV are outside the claim: their softplus overflows.")
+        runtimes = "tract, OpenCV and onnx.reference before 1.23"
+        sentences.append(f"{runtimes} are outside the claim: their softplus overflows.")
+    if "tanh" in names:
+        sentences.append("OpenCV before 5.1 is outside the claim: its tanh overflows.")
     if model.domain is not None:
         sentences.append("A radius or a margin covers only the inputs of the domain within it.")
     if model.squashed:

@@ -96,6 +96,7 @@ def test_a_module_may_end_in_argmax(iris):
     assert len(constructor.verify(module, iris[0], (y + 1) % 3).failed_rows) == 150
 
 
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="the default exporter was another")
 def test_torchs_default_export_of_softplus_has_a_threshold(edit, iris, tmp_path):
     X, path = iris[0], tmp_path / "m.onnx"
     module, y, changed = own_answers("deep", X)
