@@ -8,6 +8,7 @@ import pytest
 import torch
 import tract
 from onnx.reference import ReferenceEvaluator
+from packaging.version import Version
 from sklearn.datasets import load_digits
 
 import constructor
@@ -51,6 +52,8 @@ def in_opencv(path):
 
 
 RUNTIMES = [in_onnxruntime, in_reference, in_tract, in_opencv]
+# Elsewhere softplus overflows.
+WITH_SOFTPLUS = RUNTIMES[: 2 if Version(onnx.__version__) >= Version("1.23") else 1]
 
 
 def check_everywhere(network, X, y, path, runtimes=RUNTIMES):
@@ -93,7 +96,8 @@ def test_five_runtimes_agree(data, activation, iris, mixed_table, tmp_path):
 def test_the_other_types_and_activations_run(activation, dtype, mixed_table, tmp_path):
     network = constructor.build(*mixed_table, activation=activation, dtype=dtype)
     rows = from_arrays(*mixed_table, dtype=dtype)
-    check_everywhere(network, rows.X, rows.y, tmp_path / "m.onnx", RUNTIMES[:2])
+    runtimes = WITH_SOFTPLUS if activation == "softplus" else RUNTIMES[:2]
+    check_everywhere(network, rows.X, rows.y, tmp_path / "m.onnx", runtimes)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -107,8 +111,8 @@ def test_the_runtimes_activations_are_as_accurate_as_the_proof_assumes(activatio
     results = {"torch": to_torch(model)(torch.tensor(X)).detach().numpy()}
     if why_not_savable(model) is None:
         (tmp_path / "m.onnx").write_bytes(write_graph(model))
-        everywhere = dtype == np.float32 and activation != "softplus"
-        for runtime in RUNTIMES if everywhere else RUNTIMES[:2]:
+        runtimes = RUNTIMES if dtype == np.float32 else RUNTIMES[:2]
+        for runtime in WITH_SOFTPLUS if activation == "softplus" else runtimes:
             results[runtime.__name__] = runtime(str(tmp_path / "m.onnx"))(X)[0]
     true = activate(f, X.astype(np.longdouble))
     allowed = activation_error(f, true, float(np.finfo(dtype).eps) / 2)
