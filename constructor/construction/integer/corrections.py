@@ -6,7 +6,7 @@ Two rows with different codes always have an 8-bit face between them, so this se
 import numpy as np
 
 from constructor.construction.integer.draft import Draft, split_votes
-from constructor.construction.integer.faces import eight_bits
+from constructor.construction.integer.weights import eight_bits
 from constructor.errors import TooLargeError
 from constructor.model.inference import leads
 from constructor.support.parallel import checkpoint

@@ -1,25 +1,51 @@
 """A method's design, rounded to integers so that every row is still right."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from constructor.construction.assembly.activations import resolve_activation
 from constructor.construction.cells import Cells
+from constructor.construction.compact.method import compact_designs
 from constructor.construction.design import Design
+from constructor.construction.integer import constants as c
 from constructor.construction.integer.corrections import add_corrections
 from constructor.construction.integer.draft import Draft, split_votes
 from constructor.construction.integer.faces import mend_faces, round_faces
 from constructor.construction.integer.readout import IntegerReadout, round_readout, stacked
+from constructor.construction.methods import designs
 from constructor.construction.problem import Problem
+from constructor.errors import NotProvedError, TooLargeError
 from constructor.model.inference import leads
 from constructor.model.integer import IntegerDense, output_layer
 from constructor.model.layers import Dense
 from constructor.support.parallel import one_blas_thread
 
+_NO_ROOM = "No rounded readout fits into the nodes, so this is the compact network."
+
 
 def integer_design(problem: Problem, design: Design) -> Design:
-    """The design with integer layers, whose cells lie on layer 1's integer inputs."""
+    """The design with integer layers, whose cells lie on layer 1's integer inputs.
+
+    A readout may have taken all the nodes, and left none for the rows that rounding loses. A
+    smaller one then takes its place, and at last the compact network.
+    """
+    nodes = sum(design.hidden)
+    for share in c.SMALLER_READOUTS:
+        if design.hidden == design.cells.hidden:
+            return _rounded(problem, design)
+        with suppress(TooLargeError):
+            return _rounded(problem, design)
+        with suppress(NotProvedError):
+            options = replace(problem.options, max_nodes=int(share * nodes))
+            design = next(designs(replace(problem, options=options), resolve_activation("relu")))
+    with suppress(TooLargeError):
+        return _rounded(problem, design)
+    return _rounded(problem, next(compact_designs(problem, _NO_ROOM)))
+
+
+def _rounded(problem: Problem, design: Design) -> Design:
     with one_blas_thread():
         inputs = _inputs(problem)
         readout = (

@@ -4,17 +4,13 @@ import numpy as np
 
 from constructor.construction.integer import constants as c
 from constructor.construction.integer.draft import Draft
+from constructor.construction.integer.weights import Rounder, eight_bits
 from constructor.geometry.planes import Plane, separate_sets
 from constructor.model.inference import leads
 from constructor.model.integer import LARGEST_WEIGHT
+from constructor.model.layers import Dense
 from constructor.support.parallel import checkpoint
 from constructor.support.progress import report
-
-
-def eight_bits(normals: np.ndarray, largest: np.ndarray | int = LARGEST_WEIGHT) -> np.ndarray:
-    """The factor that gives each of the ``normals`` the ``largest`` weight, as a column."""
-    size = np.abs(normals).max(axis=-1, keepdims=True)
-    return np.reshape(largest, (-1, 1)) / np.where(size > 0, size, 1)
 
 
 def round_faces(
@@ -43,14 +39,16 @@ def mend_faces(draft: Draft, normals: np.ndarray, offsets: np.ndarray) -> np.nda
     """
     logits = draft.logits()
     for _ in range(c.SWEEPS):
-        wrong = draft.wrong(logits)
+        wrong, untried = draft.wrong(logits), np.ones(len(offsets), bool)
         for done, row in enumerate(wrong):
             report("Rounding faces", done, len(wrong))
             shut = draft.shuts_out(row[None])[:, 0]
             meant = normals @ draft.inputs[row] + offsets > 0
             changed = (draft.members @ shut == 0) != (draft.members @ meant == 0)
-            for face in np.flatnonzero((shut != meant) & draft.members[changed].any(axis=0)):
+            moved = (shut != meant) & draft.members[changed].any(axis=0)
+            for face in np.flatnonzero(moved & untried):
                 if leads(logits[row, None], draft.y[row, None])[0] <= 0:
+                    untried[face] = False
                     _mend(draft, int(face), normals[face], logits)
         if len(draft.wrong(logits)) == len(wrong):
             break
@@ -67,16 +65,40 @@ def _mend(draft: Draft, face: int, normal: np.ndarray, logits: np.ndarray) -> No
     sides = right_in & ~right_out, right_out & ~right_in
     if not np.any(sides):
         return
-    errors = np.count_nonzero(np.where(shut, *sides))
-    inside, outside = (draft.inputs[rows[side]].astype(float) for side in sides)
-    best = _best_rounding(normal, inside, outside)
-    if best[0] and len(inside) and len(outside):
-        widest = separate_sets(inside, outside, tolerance=c.GAP_TOLERANCE)
+    inside, outside = (draft.inputs.take(rows[side], axis=0) for side in sides)
+    weights, offset = _search(normal, *_at_risk(normal, inside, outside))
+    now = draft.inputs.take(rows, axis=0) @ weights + offset > 0
+    if np.count_nonzero(np.where(now, *sides)) < np.count_nonzero(np.where(shut, *sides)):
+        draft.weights[face], draft.offsets[face] = weights, offset
+        logits[rows] = without + votes * ~now[:, None]
+
+
+def _at_risk(normal: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> list[np.ndarray]:
+    """The rows of each side that a rounding of ``normal`` is likeliest to move over the face."""
+    if max(len(inside), len(outside)) <= c.ROWS_AT_RISK or not (len(inside) and len(outside)):
+        return [inside.astype(float), outside.astype(float)]
+    normal = (eight_bits(normal)[0] * normal).astype(np.float32)
+    pivot, chosen = inside[(inside @ normal).argmax()], []
+    for rows, away in ((inside, -normal), (outside, normal)):
+        safety = rows @ away - np.abs(rows - pivot) @ np.full(len(pivot), np.float32(1 / 2))
+        count = min(c.ROWS_AT_RISK, len(rows))
+        chosen.append(rows[safety.argpartition(count - 1)[:count]].astype(float))
+    return chosen
+
+
+def _search(
+    normal: np.ndarray, inside: np.ndarray, outside: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The best rounding of ``normal`` or, if each of those errs, of the widest plane."""
+    sizes = np.arange(LARGEST_WEIGHT, c.LEAST_WEIGHT - 1, -1)
+    best = _best_face(np.rint(eight_bits(normal, sizes) * normal), inside, outside)
+    if best[0]:
+        first, second = inside.astype(np.float32), outside.astype(np.float32)
+        widest = separate_sets(first, second, tolerance=c.GAP_TOLERANCE)
         if isinstance(widest, Plane):
-            best = min(best, _best_rounding(widest.normal, inside, outside), key=lambda b: b[0])
-    if best[0] < errors:
-        draft.weights[face], draft.offsets[face] = best[1:]
-        logits[rows] = without + votes * ~draft.shuts_out(rows, np.array([face])).T
+            roundings = _careful(eight_bits(widest.normal, sizes) * widest.normal, inside, outside)
+            best = min(best, _best_face(roundings, inside, outside), key=lambda face: face[0])
+    return best[1:]
 
 
 def _decided_by(draft: Draft, face: int) -> tuple[np.ndarray, np.ndarray]:
@@ -89,29 +111,41 @@ def _decided_by(draft: Draft, face: int) -> tuple[np.ndarray, np.ndarray]:
             if other != face:
                 rows = rows[~draft.shuts_out(rows, np.array([other]))[0]]
         found.append(rows)
-    rows = np.unique(np.concatenate(found))
+    rows = np.flatnonzero(np.bincount(np.concatenate(found)))
     votes = np.zeros((len(rows), draft.votes.shape[1]))
     for cell, held in zip(cells, found, strict=True):
         votes[rows.searchsorted(held)] += draft.votes[cell]
     return rows, votes
 
 
-def _best_rounding(
-    normal: np.ndarray, inside: np.ndarray, outside: np.ndarray
+def _careful(normals: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Roundings of parallel ``normals``: plain ones, and ones that spare the rows at the gap."""
+    if normals.shape[1] > c.MOST_FEATURES:
+        return np.rint(normals)
+    count = normals.shape[1]
+    sides = (inside, -normals[0]), (outside, normals[0])
+    near = np.vstack([rows[np.argsort(rows @ away)[:count]] for rows, away in sides])
+    ones = np.ones(len(normals))
+    spared = Rounder(near, c.FACE_RIDGE).rounded(Dense(normals, ones), ones).weight
+    return np.vstack([np.rint(normals), spared])
+
+
+def _best_face(
+    weights: np.ndarray, inside: np.ndarray, outside: np.ndarray
 ) -> tuple[int, np.ndarray, float]:
-    """Of the roundings of ``normal``, that with the fewest errors and then the widest gap."""
-    sizes = np.arange(LARGEST_WEIGHT, c.LEAST_WEIGHT - 1, -1)
-    weights = np.rint(eight_bits(normal, sizes) * normal)
+    """Errors, weights and offset of the face with the fewest errors, and then the widest gap."""
     inner, outer = weights @ inside.T, weights @ outside.T
     if not len(inside) or not len(outside):
         level = inner[0].max() if len(inside) else outer[0].min() - 1
         return 0, weights[0], -level
     top, bottom = inner.max(axis=1), outer.min(axis=1)
-    best = int(((bottom - top) / sizes).argmax())
+    best = int(((bottom - top) * eight_bits(weights)[:, 0]).argmax())
     if bottom[best] > top[best]:
         return 0, weights[best], -((top[best] + bottom[best]) // 2)
-    cuts = [_cut(*pair) for pair in zip(inner, outer, strict=True)]
-    best = min(range(len(cuts)), key=lambda size: cuts[size][0])
+    crossing = (inner >= bottom[:, None]).sum(axis=1), (outer <= top[:, None]).sum(axis=1)
+    hopeful = np.minimum(*crossing).argsort(kind="stable")[: c.CUTS_TRIED].tolist()
+    cuts = {place: _cut(inner[place], outer[place]) for place in hopeful}
+    best = min(cuts, key=lambda place: cuts[place][0])
     return cuts[best][0], weights[best], -cuts[best][1]
 
 

@@ -57,8 +57,8 @@ def _quantiser(
     centre = np.where(size > 2 * (high - low), (low + high) / 2, 0.0)
     reach = np.maximum(high - centre, centre - low)
     fits = (exact > 0) & (size * exact < CAST_LIMIT / 2)
-    kept = fits & ((high - low) / 2 * exact < most - 1)
-    centre = np.where(finest | (kept & (reach * exact > most - 1)), (low + high) / 2, centre)
+    kept = fits & ((high - low) / 2 * exact <= most)
+    centre = np.where(finest | (kept & (reach * exact > most)), (low + high) / 2, centre)
     reach = np.maximum(high - centre, centre - low)
 
     # One integer of layer 1's input stands for this distance between the scaled rows.

@@ -6,12 +6,12 @@ A score keeps its size. A cap, which is on for rows of one class alone, becomes 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 from constructor.construction.integer import constants as c
 from constructor.construction.integer.draft import split_votes
-from constructor.construction.integer.faces import eight_bits, round_faces
+from constructor.construction.integer.faces import round_faces
 from constructor.construction.integer.quantiser import largest_input
+from constructor.construction.integer.weights import Rounder, eight_bits
 from constructor.model.blocks import map_blocks
 from constructor.model.inference import leads
 from constructor.model.integer import (
@@ -35,36 +35,37 @@ class IntegerReadout:
 def round_readout(
     layers: tuple[Dense, Dense, Dense], inputs: np.ndarray, y: np.ndarray, jobs: int | None
 ) -> IntegerReadout:
-    """The ReLU ``layers``, which take layer 1's integer ``inputs``, rounded."""
+    """The ReLU ``layers``, which take layer 1's integer ``inputs``, rounded.
+
+    Layer 2 has the caps, and then a score for each class.
+    """
     first, second, output = layers
-    chosen = slice(None, None, 1 + len(y) // c.MEASURED_ROWS)
-    sample = inputs[chosen].astype(float)
+    sample = inputs[:: 1 + len(y) // c.MEASURED_ROWS].astype(float)
     meant = np.maximum(sample @ first.weight.T + first.bias, 0)
     faces = _sloping_faces(first, inputs, meant.max())
     features = _run([faces], sample)
 
     heights = meant @ second.weight.T + second.bias
     owners = output.weight.argmax(axis=0)
-    is_cap = ((heights <= 0) | (y[chosen, None] == owners)).all(axis=0)
-    whitening = _Whitening(features)
-    second = whitening.refitted(second, meant)
-    scores, passed = _scores(whitening, _nodes(second, ~is_cap), output, ~is_cap, heights)
-    caps = whitening.rounded(_nodes(second, is_cap))
+    is_cap = np.arange(len(owners)) < len(owners) - len(output.bias)
+    rounder = Rounder(features, c.READOUT_RIDGE)
+    second = rounder.refitted(second, meant)
+    scores, passed = _scores(rounder, _nodes(second, ~is_cap), output, ~is_cap, heights)
+    caps = rounder.rounded(_nodes(second, is_cap))
     owners = owners[is_cap]
+
+    maxima: list[np.ndarray] = []
 
     def run(block: slice) -> np.ndarray:
         found = _run([faces], inputs[block])
         rivals = np.where(y[block, None] == owners, -np.inf, _run([caps], found))
-        highest.append(rivals.max(axis=0))
+        maxima.append(rivals.max(axis=0))
         return _run([scores, passed], found)
 
-    highest: list[np.ndarray] = []
     logits = map_blocks(run, [first.weight], len(y), "Rounding the readout", jobs)
-    short = np.flatnonzero(leads(logits, y) <= 0)
-    lifts = _run([faces, caps], inputs[short]) - np.max(highest, axis=0)
-    steps, votes, logits[short] = _steps(
-        caps, owners, np.max(highest, axis=0), lifts, logits[short], y[short]
-    )
+    short, highest = np.flatnonzero(leads(logits, y) <= 0), np.max(maxima, axis=0)
+    lifts = _run([faces, caps], inputs[short]) - highest
+    steps, votes, logits[short] = _steps(caps, owners, highest, lifts, logits[short], y[short])
     last = output_layer(np.hstack([votes, passed.weight]), passed.bias)
     return IntegerReadout((faces, stacked(steps, scores), last), logits)
 
@@ -93,46 +94,8 @@ def _sloping_faces(first: Dense, inputs: np.ndarray, largest: float) -> IntegerD
     return IntegerDense.of(weights, offsets + 2**shift // 2, shift, top // gain, gain)
 
 
-class _Whitening:
-    """Layer 1's integer outputs on some rows, by which weights are fitted and rounded."""
-
-    def __init__(self, features: np.ndarray) -> None:
-        self.mean = features.mean(axis=0)
-        self.centred = features - self.mean
-        self.covariance = self.centred.T @ self.centred
-        self.ridge = c.RIDGE * (self.covariance.diagonal().mean() + 1)
-        self.covariance[np.diag_indices_from(self.covariance)] += self.ridge
-        # In the order reversed, the factor of a matrix is the inverse of that of its inverse.
-        lower = cholesky(self.covariance[::-1, ::-1], lower=True)[::-1, ::-1]
-        self.factor = solve_triangular(lower, np.eye(len(lower)))
-
-    def refitted(self, layer: Dense, meant: np.ndarray) -> Dense:
-        """Weights for the integer outputs that give the sums that ``layer`` gives for ``meant``."""
-        mean, centred = meant.mean(axis=0), meant - meant.mean(axis=0)
-        sizes = np.linalg.norm(centred, axis=0) / (np.linalg.norm(self.centred, axis=0) + 1)
-        weight = layer.weight * sizes
-        pull = (layer.weight @ centred.T - weight @ self.centred.T) @ self.centred
-        weight += pull @ self.factor.T @ self.factor
-        return Dense(weight, layer.bias + layer.weight @ mean - weight @ self.mean)
-
-    def rounded(self, layer: Dense, factor: np.ndarray | None = None) -> Dense:
-        """``layer`` times ``factor``, in whole numbers.
-
-        Each weight's error is made up for by those still to be rounded, as far as the outputs
-        vary together. This is Babai's nearest-plane algorithm.
-        """
-        factor = eight_bits(layer.weight, c.STARTING_WEIGHT)[:, 0] if factor is None else factor
-        meant = factor[:, None] * layer.weight
-        weight, errors = np.empty_like(meant.T), np.empty_like(meant.T)
-        for k, column in enumerate(self.factor.T):
-            wanted = meant[:, k] - column[:k] @ errors[:k]
-            weight[k] = np.clip(np.rint(wanted), -LARGEST_WEIGHT, LARGEST_WEIGHT)
-            errors[k] = (wanted - weight[k]) / column[k]
-        return Dense(weight.T, np.rint(factor * layer.bias + (meant - weight.T) @ self.mean))
-
-
 def _scores(
-    whitening: _Whitening, nodes: Dense, output: Dense, chosen: np.ndarray, heights: np.ndarray
+    rounder: Rounder, nodes: Dense, output: Dense, chosen: np.ndarray, heights: np.ndarray
 ) -> tuple[IntegerDense, Dense]:
     """The nodes that pass scores on, and their part of the output layer."""
     weights, largest = output.weight[:, chosen], np.maximum(heights[:, chosen].max(axis=0), 1e-9)
@@ -142,7 +105,7 @@ def _scores(
     shift = np.clip(np.ceil(np.log2(finest * largest * c.OUTPUT_HEADROOM / LARGEST_INPUT)), 0, 30)
     # The factor gives way a little, so that the weight in the output is a whole number.
     passed = np.clip(np.ceil(unit * sizes * 2**shift / finest), 1, LARGEST_WEIGHT)
-    whole = whitening.rounded(nodes, np.minimum(unit * sizes * 2**shift / passed, finest))
+    whole = rounder.rounded(nodes, np.minimum(unit * sizes * 2**shift / passed, finest))
     scores = IntegerDense.of(whole.weight, whole.bias, shift, LARGEST_INPUT)
     return scores, output_layer(np.rint(weights / sizes * passed), np.rint(unit * output.bias))
 
@@ -166,7 +129,8 @@ def _steps(
     for lift, need in zip(lifts, needs, strict=True):
         if (lift > 0).any():
             cap = np.where(lift > 0, lift - level, -np.inf).argmax()
-            level[cap] = min(level[cap], lift[cap] // 2 if lift[cap] <= level[cap] else np.inf)
+            if lift[cap] <= level[cap]:
+                level[cap] = lift[cap] // 2
             votes[cap, owners[cap]] = max(votes[cap, owners[cap]], need)
     used = votes.any(axis=1)
     gains, votes = split_votes(votes[used])

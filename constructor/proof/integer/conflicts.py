@@ -46,4 +46,4 @@ def resolve_equal_codes(dataset: Dataset, quantiser: Quantiser) -> Dataset:
         f"{cause}. --conflicts {dataset.conflicts} left out {dataset.where(np.flatnonzero(~kept))}."
     )
     dropped = tuple(sorted(dataset.dropped_rows + left.dropped_rows))
-    return replace(left, X=dataset.X[kept], dropped_rows=dropped, notes=(*dataset.notes, note))
+    return replace(dataset.take(kept), dropped_rows=dropped, notes=(*dataset.notes, note))
