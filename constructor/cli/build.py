@@ -57,6 +57,8 @@ def build(
 
     Nothing is saved unless the proof holds on every row, and on every input of the rules.
     """
+    import numpy as np
+
     from constructor.api.building import construct
     from constructor.construction.suspects import without_suspects
     from constructor.data.load import load_dataset
@@ -87,6 +89,8 @@ def build(
             network = construct(dataset, options)
             seconds = time.perf_counter() - start
             network.save(output)
+            if len(dataset.y) > network.certificate.rows:  # The steps of int8 made some equal.
+                dataset = dataset.take(~np.isin(dataset.rows, network.certificate.dropped_rows))
             radii = summary.quick_radii(network, dataset, jobs)
     except NotProvedError as error:
         _print_failure(dataset, dtype, error, as_json)

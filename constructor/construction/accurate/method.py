@@ -14,6 +14,7 @@ from constructor.construction.assembly.activations import Activation
 from constructor.construction.compact.attempts import compact_cells
 from constructor.construction.compact.method import compact_designs
 from constructor.construction.design import Design, Method
+from constructor.construction.integer.constants import READOUT_ROUNDING
 from constructor.construction.problem import Problem
 from constructor.errors import NotProvedError
 from constructor.support.parallel import one_blas_thread
@@ -44,7 +45,14 @@ def _designs(problem: Problem, activation: Activation) -> Iterator[Design]:
         try:
             with one_blas_thread(), np.errstate(all="ignore"):
                 readout = corrected_readout(
-                    choice, points, y, compact, options.node_limit, problem.radii, options.jobs
+                    choice,
+                    points,
+                    y,
+                    compact,
+                    options.node_limit,
+                    problem.radii,
+                    options.jobs,
+                    READOUT_ROUNDING * options.int8,
                 )
         except NotProvedError:
             note = _NO_ROOM

@@ -58,10 +58,12 @@ def corrected_readout(
     max_nodes: int,
     radii: np.ndarray | None = None,
     jobs: int | None = None,
+    rounding: float = 0.0,
 ) -> Readout:
     """A readout of the chosen faces with every row right, or `NotProvedError`.
 
     ``compact`` is `compact_cells` with its options. It finds the cells, where any are needed.
+    Layer 2 leaves room for a later ``rounding`` of this size, times the length of its weights.
     """
     n_classes = choice.weights.shape[1]
     nodes = max_nodes - n_classes
@@ -80,6 +82,7 @@ def corrected_readout(
         lowered = replace(choice, penalty=choice.penalty / lowering)
         faces, features, weights = fit_within(lowered, points, y, nodes - for_cells, jobs)
         errors, spare = faces.errors(points, jobs), nodes - len(faces)
+        errors[:, 1:] += rounding / np.sqrt(len(faces))
         scores, room = features @ weights, errors @ np.abs(weights)
         lead = leads(scores + np.where(np.arange(n_classes) == y[:, None], -room, room), y)
         wrong = np.flatnonzero(~(lead >= c.LEAST_LEAD))
