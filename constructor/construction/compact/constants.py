@@ -52,6 +52,7 @@ WORTHWHILE = 0.1  # The least merit for which a face is worth a node.
 
 FINAL_RIDGE = 4.0  # Above the search's, which is low so as to need few faces.
 MERGE_CANDIDATES = 3  # Faces of other cells that are tried in the place of one. More seldom fit.
+NEARLY_FITS = 0.8  # The share of rows that such a face shuts out, less the share that it loses.
 
 # Faces of earlier cells.
 LEAST_REUSED = 0.02  # The share of the rows outside that one must shut out to be worth a weight.

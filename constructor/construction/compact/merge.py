@@ -14,7 +14,10 @@ from constructor.support.progress import report
 
 
 def merge_faces(space: Space, y: np.ndarray, found: Cover, enough: float) -> Cover:
-    """The same cells round the same rows, with fewer faces in use, down to ``enough`` nodes."""
+    """The same cells round the same rows, with fewer faces in use, down to ``enough`` nodes.
+
+    Most solves fail, so without thrift only faces that nearly fit as they are get one.
+    """
     if not found.bounds:
         return found
     state = _Merger(space, y, found)
@@ -34,7 +37,9 @@ class _Merger:
     def __init__(self, space: Space, y: np.ndarray, found: Cover) -> None:
         self.space, self.planes, self.everyone = space, found.planes.copy(), np.arange(len(y))
         self.shuts = space.reaches(self.everyone, self.planes, -1) > 0
-        self.bounds = np.array([np.isin(range(len(self.planes)), b) for b in found.bounds])
+        self.bounds = np.zeros((len(found.bounds), len(self.planes)), bool)
+        for line, faces in zip(self.bounds, found.bounds, strict=True):
+            line[faces] = True
         cells = np.arange(len(found.bounds))[:, None]
         self.inside = found.cell_of == cells
         self.outside = (found.cell_of > cells) & (y != found.owners[:, None])
@@ -43,8 +48,8 @@ class _Merger:
         """Take ``face`` from ``cell`` if its other faces, or one of another cell, can stand in."""
         checkpoint()
         self.bounds[cell, face] = False
-        siblings = np.flatnonzero(self.bounds[cell])
-        if len(rows := self._let_in(cell)) and len(siblings):
+        siblings, thorough = np.flatnonzero(self.bounds[cell]), self.space.thrift > 1
+        if thorough and len(siblings) and len(rows := self._let_in(cell)):
             planes = self.planes[siblings]
             planes /= np.linalg.norm(planes[:, :-1], axis=1, keepdims=True)
             nearest = siblings[self.space.reaches(rows, planes, -1).argmax(axis=0)]
@@ -52,10 +57,13 @@ class _Merger:
                 self._extend(other, cell, rows[nearest == other])
         if not len(rows := self._let_in(cell)):
             return True
-        others = np.setdiff1d(np.flatnonzero(self.bounds.any(axis=0)), [face, *siblings])
-        lost = self.shuts[np.ix_(others, np.flatnonzero(self.inside[cell]))].mean(axis=1)
-        misfit = lost - self.shuts[np.ix_(others, rows)].mean(axis=1)
-        for other in others[np.argsort(misfit, kind="stable")[: constants.MERGE_CANDIDATES]]:
+        free = self.bounds.any(axis=0) & ~self.bounds[cell]
+        free[face] = False
+        fit = self.shuts.take(rows, axis=1).mean(axis=1)
+        others = np.flatnonzero(free & (thorough | (fit > constants.NEARLY_FITS)))
+        fit = fit[others] - self.shuts[others].compress(self.inside[cell], axis=1).mean(axis=1)
+        ranked = np.argsort(-fit, kind="stable")[: constants.MERGE_CANDIDATES]
+        for other in others[ranked[thorough | (fit[ranked] > constants.NEARLY_FITS)]]:
             if self._extend(other, cell, rows):
                 return True
         self.bounds[cell, face] = True
