@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, cholesky, get_lapack_funcs
+from scipy.linalg import cholesky, get_lapack_funcs
+from scipy.linalg.lapack import dposv
 
 from constructor.geometry.soft import scores
 from constructor.support.parallel import checkpoint
@@ -73,14 +74,15 @@ def least_change_plane(
 def _least_change(block: np.ndarray, side: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Weights of the rows whose sum moves each by ``wanted`` or further, by block pivoting."""
     gram = (block @ block.T).astype(float)
-    gram[np.diag_indices_from(gram)] += 1e-3 * gram.diagonal().mean() + 1e-12
+    gram.flat[:: len(gram) + 1] += 1e-3 * gram.trace() / len(gram) + 1e-12
     used = np.ones(len(gram), bool)
     for _ in range(_PIVOTS):
         dual = np.zeros(len(gram))
-        factor = cho_factor(gram[used][:, used], check_finite=False)
-        dual[used] = cho_solve(factor, wanted[used], check_finite=False)
+        # The systems are so small that scipy's checks would cost more than LAPACK does.
+        system = gram.compress(used, axis=0).compress(used, axis=1)
+        dual[used] = dposv(system.T, wanted[used], overwrite_a=True)[1]
         needed = np.where(used, dual * side > 0, (wanted - gram @ dual) * side > 0)
-        if np.array_equal(needed, used) or not needed.any():
+        if (needed == used).all() or not needed.any():
             break
         used = needed
     return dual

@@ -162,7 +162,7 @@ def _turn(
         solved = separate_rows(space.points, inside, required, tolerance=0.2)
         if (exact := centred(space, inside, required, solved)) is not None:
             return exact
-    plane = space.fit(inside, required, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 6)
+    plane = space.fit(inside, required, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 4)
     inner, lowest = space.reach(inside, plane, 1), space.reach(required, plane, -1).min()
     if not inner.min() < lowest:
         return None

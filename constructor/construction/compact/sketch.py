@@ -106,7 +106,7 @@ def sharpen(
         ridge = constants.SKETCH_RIDGE * space.ridge * 0.3**stage
         softness = Softness(ridge, 1.4**stage, 1.0, 2.0, space.steepest(inside))
         for face in range(len(planes)):
-            cell.refit(face, softness, 3)
+            cell.refit(face, softness, 2)
     return cell.planes
 
 

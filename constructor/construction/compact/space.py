@@ -1,5 +1,6 @@
 """The rows as the compact search sees them: centred, of unit size, each with a ball round it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +45,8 @@ class Space:
 
     def steepest(self, rows: np.ndarray) -> float:
         """The largest ``|w|`` at which scores of -1 and 1 still clear most of these rows' balls."""
-        return 0.8 / max(float(self.radii[rows[:256]].mean()), 1e-18)
+        radii = self.radii.take(rows[:256])
+        return 0.8 * len(radii) / max(float(radii.sum()), 1e-18)
 
     def fit(
         self,
@@ -55,7 +57,7 @@ class Space:
         steps: int,
     ) -> np.ndarray:
         """A soft plane between two sets of rows, solved on the reduced rows."""
-        softness = softness._replace(steepest=self.steepest(inside))
+        softness = Softness(*softness[:4], self.steepest(inside))
         if self.axes is not None:
             normal = start[:-1] @ self.axes
             lost = self.points[inside[0]] @ (start[:-1] - self.axes @ normal)
@@ -70,16 +72,16 @@ class Space:
 
     def reach(self, rows: np.ndarray, plane: np.ndarray, side: int) -> np.ndarray:
         """The highest (``side`` 1) or lowest (-1) score in the ball round each of ``rows``."""
-        length = side * float(np.sqrt(plane[:-1] @ plane[:-1]))
+        length = side * math.sqrt(plane[:-1] @ plane[:-1])
         # A plane that is all but level has scores that differ by the rounding of its offset alone.
         blur = side * 4 * float(np.spacing(self.points.dtype.type(abs(plane[-1]))))
-        return scores(self.points, rows, plane) + (length * self.radii[rows] + blur)
+        return scores(self.points, rows, plane) + (length * self.radii.take(rows) + blur)
 
     def reaches(self, rows: np.ndarray, planes: np.ndarray, side: int) -> np.ndarray:
         """`reach` for several planes, with shape (planes, rows)."""
         lengths = side * np.linalg.norm(planes[:, :-1], axis=1).astype(self.points.dtype)
         result = score_table(self.points, rows, planes)
-        result += lengths[:, None] * self.radii[rows]
+        result += lengths[:, None] * self.radii.take(rows)
         return result
 
     def restore(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,9 +95,11 @@ def score_table(points: np.ndarray, rows: np.ndarray, planes: np.ndarray) -> np.
     planes = planes.astype(points.dtype)
     table = np.empty((len(planes), len(rows)), points.dtype)
     block = max(64, 2**17 // points.shape[1])
+    whole = len(rows) == len(points) and (np.diff(rows) == 1).all()
     for first in range(0, len(rows), block):
         chosen = slice(first, first + block)
-        table[:, chosen] = planes[:, :-1] @ points.take(rows[chosen], axis=0).T
+        part = points[chosen] if whole else points.take(rows[chosen], axis=0)
+        table[:, chosen] = planes[:, :-1] @ part.T
     table += planes[:, -1:]
     return table
 
