@@ -10,6 +10,8 @@ LEADING_AXES = 96  # The further axes of images hold mostly noise.
 SPARE_WORK = 2**23  # About a fifth of a second, for attempts after the first.
 WORK_PER_NODE = 30_000  # The overhead of a node, however few the rows.
 MOST_ATTEMPTS = 6  # Later ones seldom win.
+LONG_LIST = 1000  # With fewer nodes, a list says too little about its size in the end.
+LATER_COST = 0.5  # Later rows are harder, but their cells find more faces to reuse.
 ROUNDS = 8  # In which the classes take turns. Each shortens the list, and enlarges the votes.
 MOST_VOTES = 2**15  # Votes multiply a sigmoid's error, 16 units of 2^-24, and must leave a lead.
 
@@ -61,5 +63,6 @@ REUSE_WORK = 2**32  # Multiplications that the look through them may take.
 
 # Classes that lie in patches.
 SCATTERED = 0.3  # A cell that holds a smaller share of its class is tried again from one patch.
+ONLY_PATCHES = 0.02  # After a cell that held less, aiming at the whole class seldom wins.
 PATCH_CENTRES = 32  # Enough tries to land in one of the larger patches.
 PATCH_REACH = 1.4  # From the ball inside a square patch to its corners.

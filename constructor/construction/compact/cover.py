@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from constructor.construction.compact import constants
 from constructor.construction.compact.grow import grow_cell
 from constructor.construction.compact.sketch import mean_row, sketch_cell
 from constructor.construction.compact.space import Space
@@ -32,7 +33,7 @@ class Cover:
 
 
 class OverBudget(Exception):
-    """The cover has passed its number of nodes, with ``args[0]`` rows still to be covered."""
+    """The cover will pass its number of nodes, and has ``args[0]`` rows to go."""
 
 
 def cover(
@@ -56,7 +57,8 @@ def cover(
     cell_of = np.full(len(y), -1)
     open_rows = np.arange(len(y))
     turns = [(owner, False) for owner in order] * rounds + [(owner, True) for owner in order]
-    rest = None
+    rest, shares = None, dict.fromkeys(order, 1.0)
+    spent: list[tuple[int, int]] = []
     for owner, until_done in turns:
         while rest is None:
             own = y[open_rows] == owner
@@ -68,20 +70,36 @@ def cover(
                 break
             report("Growing cells", len(y) - len(open_rows), len(y))
             seed = int(rng.integers(2**32))
-            grown = grow_cell(workers, inside, outside, planes, seed, sketches.pop(owner, None))
+            sketch = sketches.pop(owner, None)
+            grown = grow_cell(workers, inside, outside, planes, seed, sketch, shares[owner])
+            shares[owner] = len(grown.rows) / len(inside)
             cell_of[grown.rows] = len(bounds)
             added = range(len(planes), len(planes) + len(grown.planes))
             bounds.append(np.array([*grown.reused, *added], np.int64))
             owners.append(owner)
             planes += grown.planes
             open_rows = open_rows[cell_of[open_rows] < 0]
-            if len(planes) + len(bounds) > budget:
+            spent.append((len(planes) + len(bounds), len(open_rows)))
+            if _least_nodes(spent, y[open_rows[~exempt[open_rows]]]) > budget:
                 raise OverBudget(len(open_rows))
             if not until_done:
                 break
     cell_of[cell_of < 0] = len(bounds)
     stacked = np.array(planes).reshape(len(planes), space.width + 1)
     return Cover(stacked, bounds, np.array(owners, np.int64), cell_of, rest)
+
+
+def _least_nodes(spent: list[tuple[int, int]], to_cover: np.ndarray) -> float:
+    """A low estimate of a list's size, from its nodes and open rows after each cell so far.
+
+    The later half of a long list gives the nodes for each row. The rows ``to_cover`` will hardly
+    cost less than a share of that, but for one class, which needs no cells.
+    """
+    (then, open_then), (nodes, open_now) = spent[len(spent) // 2], spent[-1]
+    if nodes < constants.LONG_LIST or open_then == open_now:
+        return nodes
+    rows = len(to_cover) - np.bincount(to_cover, minlength=1).max()
+    return float(nodes + constants.LATER_COST * rows * (nodes - then) / (open_then - open_now))
 
 
 def _easiest_first(space: Space, y: np.ndarray, exempt: np.ndarray) -> list[int]:

@@ -30,18 +30,22 @@ def grow_cell(
     outside: np.ndarray,
     in_use: list[np.ndarray],
     seed: int,
-    sketch: np.ndarray | None = None,
+    sketch: np.ndarray | None,
+    last_share: float,
 ) -> Growth:
-    """A cell that holds at least one row of ``inside``, and shuts out all of ``outside``."""
-    space = workers.shared
-    grown = _grow(workers, inside, inside, outside, in_use, seed, sketch)
-    if space.width < constants.NARROW and len(grown.rows) < constants.SCATTERED * len(inside):
+    """A cell that holds at least one row of ``inside``, and shuts out all of ``outside``.
+
+    ``last_share`` is the share of the rows left to the class that its last cell held.
+    """
+    space, cells = workers.shared, []
+    narrow = space.width < constants.NARROW
+    if not narrow or last_share > constants.ONLY_PATCHES:
+        cells.append(_grow(workers, inside, inside, outside, in_use, seed, sketch))
+    if narrow and all(len(cell.rows) < constants.SCATTERED * len(inside) for cell in cells):
         # The class lies in patches. Aiming at all of them may have cut through the one it got.
-        local = _grow(
-            workers, _largest_patch(space, inside, outside, seed), inside, outside, in_use, seed
-        )
-        return max(grown, local, key=lambda cell: len(cell.rows) / (len(cell.planes) + 1))
-    return grown
+        patch = _largest_patch(space, inside, outside, seed)
+        cells.append(_grow(workers, patch, inside, outside, in_use, seed))
+    return max(cells, key=lambda cell: len(cell.rows) / (len(cell.planes) + 1))
 
 
 def _grow(

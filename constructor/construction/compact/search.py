@@ -112,7 +112,7 @@ def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1
                     enough = budget if search.thrift > 1 and regions == 1 else 0
                     found = merge_faces(space, y, found, enough)
         except OverBudget as over:
-            state = f"ran out of hidden nodes with {over.args[0]:,} rows to go"
+            state = f"is running out of hidden nodes with {over.args[0]:,} rows to go"
             raise TooLargeError(refusal(state, budget)) from None
         except NotProvedError as close:
             raise NotProvedError(close.args[0], rows[list(close.rows)]) from None

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from constructor.construction.compact import constants, regions, search
+from constructor.construction.compact import constants, cover, regions, search
 from constructor.construction.compact.attempts import compact_cells
 from constructor.errors import TooLargeError
 from constructor.proof.margin import row_radii
@@ -195,8 +195,8 @@ def test_a_limit_under_the_first_size_is_met_and_one_over_it_changes_nothing(dat
 
 
 def test_a_hopeless_limit_is_refused_after_one_attempt(monkeypatch):
-    covers, cover = [], search.cover
-    monkeypatch.setattr(search, "cover", lambda *given: covers.append(1) or cover(*given))
+    covers = []
+    monkeypatch.setattr(search, "cover", lambda *given: covers.append(1) or cover.cover(*given))
     with pytest.raises(TooLargeError, match="allows 12"):
         compact_cells(*noisy_table(16), 3, max_nodes=12)
     assert len(covers) == 1
@@ -216,3 +216,15 @@ def test_merging_finds_faces_that_cells_can_share(monkeypatch):
     merged = checked(X, y)
     monkeypatch.setattr(search, "merge_faces", lambda space, y, found, enough: found)
     assert merged.hidden[0] < 0.85 * checked(X, y).hidden[0]
+
+
+def test_a_margin_on_noise_is_refused_long_before_the_limit(monkeypatch):
+    monkeypatch.setattr(constants, "LONG_LIST", 100)
+    monkeypatch.setattr(constants, "MOST_RETRIED", 0)
+    cells, grow = [], cover.grow_cell
+    monkeypatch.setattr(cover, "grow_cell", lambda *given: cells.append(grow(*given)) or cells[-1])
+    rng = np.random.default_rng(0)
+    X, y = rng.random((1000, 8), np.float32), rng.integers(0, 2, 1000)
+    with pytest.raises(TooLargeError, match="allows 1,000"):
+        compact_cells(X, y, 2, radii=row_radii(X, y, 0.2)[0], max_nodes=1000)
+    assert sum(len(cell.planes) + 1 for cell in cells) < 500
