@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from constructor.api.network import Network, load
+from constructor.api.patching import open_host
 from constructor.data.dataset import Dataset
 from constructor.data.table import made_up_names
 from constructor.errors import InputError
@@ -18,7 +19,7 @@ from constructor.model.encoding import Encoding
 from constructor.model.inference import logits
 from constructor.model.layers import Model
 from constructor.model.schema import Column, Label, Schema
-from constructor.proof.verification import Subject, open_subject
+from constructor.proof.verification import Subject, open_any
 
 Classify = Callable[[np.ndarray], np.ndarray]
 
@@ -43,8 +44,10 @@ class Given:
 
     @property
     def model(self) -> Model | None:
-        """The layers, where they can be read."""
-        return None if self.subject is None else self.subject.model
+        """The layers, if they are a chain of dense ones."""
+        return (
+            self.subject.model if self.subject and isinstance(self.subject.model, Model) else None
+        )
 
     def check_labels(self, dataset: Dataset) -> None:
         """Refuse rows whose labels cannot be tied to the logits."""
@@ -60,13 +63,13 @@ def open_given(network: Any, class_names: Sequence[Label] | None = None, X: Any 
     """A `Network`, an ONNX file or an ``nn.Module``. ``X`` shows an unreadable module's width."""
     torch = sys.modules.get("torch")  # Whoever holds a module has imported torch.
     is_module = torch is not None and isinstance(network, torch.nn.Module)
-    if not (is_module or isinstance(network, Network | str | os.PathLike)):
+    if not (is_module or hasattr(network, "to_onnx") or isinstance(network, str | os.PathLike)):
         raise InputError(
             f"A {type(network).__name__} is no network. Give a Network, the path of an ONNX file "
             "or a torch.nn.Module."
         )
     try:
-        subject = open_subject(network, class_names, tuple(getattr(X, "shape", ()))[1:])
+        subject = open_any(network, class_names, X)
     except InputError:
         if not is_module:
             raise
@@ -77,12 +80,19 @@ def open_given(network: Any, class_names: Sequence[Label] | None = None, X: Any 
         network = load(network)
     model, own = subject.model, network if isinstance(network, Network) else None
     reading = subject.schema, model.encoding, model.dtype
-    return Given(*reading, partial(answers, model), subject.guessed_labels, subject, own)
+    classify: Classify = partial(answers, model)
+    if not isinstance(model, Model):
+        classify = subject.run or partial(_graph_answers, open_host(network))
+    return Given(*reading, classify, subject.guessed_labels, subject, own)
 
 
 def answers(model: Model, X: np.ndarray, jobs: int | None = None) -> np.ndarray:
     """The `Classify` of a model."""
     return _winners(logits(model, X, jobs))
+
+
+def _graph_answers(host: Any, X: np.ndarray) -> np.ndarray:
+    return _winners(host.run(X)[1])
 
 
 def _winners(scores: np.ndarray) -> np.ndarray:

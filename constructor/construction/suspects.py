@@ -1,8 +1,8 @@
 """Rows whose labels are probably wrong.
 
-Three models that err in different ways score each row without having seen it. A fit of the labels to
-those scores finds how far to trust each model, and what share of the labels is noise. Bayes' rule
-then gives the probability that a label is wrong.
+Three models that err in different ways score each row without having seen it. A fit of the labels
+to those scores finds how far to trust each model, and what share of the labels is noise. Bayes'
+rule then gives the probability that a label is wrong.
 """
 
 from dataclasses import replace

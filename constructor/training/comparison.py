@@ -158,7 +158,7 @@ def compare(
         test = arrays_for_model(X_test, y_test, *form, **reading)
     if not isinstance(network, Mapping):
         network = {} if network is None else {"own network": network}
-    given = read_given(network, class_names, read, train.X)
+    given = read_given(network, class_names, read, X if getattr(X, "ndim", 2) > 2 else train.X)
     if modules is not None and not isinstance(modules, Mapping):
         modules = {"own module": modules}
     return compare_datasets(train, test, shape, protocol, holdout, modules, given)

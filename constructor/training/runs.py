@@ -78,11 +78,13 @@ def module_run(setup: Setup, seed: int, fit: Fit) -> Run:
 
 def given_run(setup: Setup, seed: int, given: Given, own: Setup) -> Run:
     """The run of a user's network as it is. ``own`` has the same rows, as it reads them."""
-    if given.subject is None:
-        run = unproved_run(own, seed, given.classify, None, None)
+    proved = given.subject and verify_dataset(given.subject, own.train, jobs=setup.jobs)
+    # A claim about a head alone says nothing of the whole network.
+    certificate = proved if isinstance(proved, Certificate) else None
+    if given.model is not None and certificate is not None:
+        run = _measured(own, seed, given.model, certificate, None)
     else:
-        certificate = verify_dataset(given.subject, own.train, jobs=setup.jobs)
-        run = _measured(own, seed, given.subject.model, certificate, None)
+        run = replace(unproved_run(own, seed, given.classify, None, None), certificate=certificate)
     found = map(Matcher(setup.train.schema.classes).find, given.schema.classes)
     indices = np.array([*(-1 if index is None else index for index in found), -1])
     alike = np.array_equal(own.train.X.astype(setup.train.X.dtype), setup.train.X)

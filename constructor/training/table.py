@@ -61,7 +61,7 @@ def _details(result: Result) -> str:
         sentences.append("It is measured as it is. If it has seen the test rows, it is flattered.")
     if result.kind == "boosted":
         sentences.append("scikit-learn's histogram-based trees, which no proof covers.")
-    elif any(run.model is None for run in result.runs):
+    elif any(run.certificate is None for run in result.runs):
         sentences.append("It is not a plain dense classifier, so the proof cannot read it.")
     if result.failure is not None:
         sentences.append(result.failure)

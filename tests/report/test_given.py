@@ -33,7 +33,7 @@ def missed(network, rows=X, y=Y):
     return network(torch.tensor(rows).float()).argmax(dim=1).numpy() != y
 
 
-@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU])
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU, nn.Softshrink])
 def test_a_modules_wrong_rows_are_counted_and_ringed(activation):
     network = module(2, 5, 2, activation=activation)
     figure, wrong = constructor.plot(X, Y, network=network), missed(network)
@@ -51,7 +51,7 @@ def test_the_layers_of_any_depth(iris, hidden, panels):
 
 
 def test_a_module_that_cannot_be_read_is_still_run(iris):
-    network, names = module(4, 6, 3, activation=nn.GELU), np.array(["c", "a", "b"])
+    network, names = module(4, 6, 3, activation=nn.Softshrink), np.array(["c", "a", "b"])
     figure = constructor.plot(iris[0], names[iris[1]], network=network, class_names=names)
     assert len(rings(figure.axes[0])) == missed(network, *iris).sum()
     with pytest.raises(InputError, match="class_names="):
@@ -60,6 +60,19 @@ def test_a_module_that_cannot_be_read_is_still_run(iris):
         constructor.plot(X, Y, network=network)
     with pytest.raises(InputError, match="A dict is no network"):
         constructor.plot(X, Y, network={})
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_an_onnx_graph_that_is_no_dense_chain_is_run_and_put_to_the_proof(tmp_path):
+    network, rows = nn.Sequential(nn.Conv1d(1, 3, 2), nn.Flatten(), module(3, 2)), X[:, None]
+    path, wrong = tmp_path / "conv.onnx", missed(network, rows)
+    free = {"dynamic_axes": {"x": {0: "n"}}, "input_names": ["x"]}
+    torch.onnx.export(network, (torch.zeros(1, 1, 2),), path, dynamo=False, **free)
+    assert len(rings(constructor.plot(rows, Y, network=network).axes[0])) == wrong.sum()
+    assert len(rings(constructor.plot(X, Y, network=path).axes[0])) == wrong.sum()
+    quick = QUICK | {"methods": [], "boosting": False}
+    (run,) = constructor.compare(X, Y, X, Y, network=path, **quick).results[0].runs
+    assert run.train_errors == len(run.certificate.wrong_rows) == wrong.sum() > 0
 
 
 def test_a_saved_trained_network_is_not_said_to_fit(run, tmp_path):

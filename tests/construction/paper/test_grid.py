@@ -166,7 +166,7 @@ def test_the_two_parts_whose_hulls_meet_are_named(cells, solver):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_parts_that_only_rounding_holds_apart_are_refused(dtype):
     X, y = np.array([[0, 0.3], [0.3, 0], [0.1, 0.2]], dtype), np.array([0, 0, 1])
-    with pytest.raises(InputError, match="meet|precision of"):
+    with pytest.raises(InputError, match=r"meet|precision of"):
         grid_cells(X, named_parts(y, 2, ["a", "a", "b"]))
 
 
