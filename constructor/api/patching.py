@@ -17,9 +17,12 @@ from constructor.construction.patch.in_graph import InGraph
 from constructor.construction.patch.method import repair
 from constructor.construction.patch.options import PatchOptions
 from constructor.construction.patch.record import claim_of, notes_of, record_of
+from constructor.construction.patch.with_rules import with_rules
 from constructor.data.dataset import Dataset
 from constructor.data.labels import label_array
 from constructor.data.load import arrays_for_model
+from constructor.data.rules.load import RuleOptions, read_beside_rows
+from constructor.data.rules.table import RuleTable
 from constructor.errors import InputError, for_caller
 from constructor.export.onnx_writer import attach_metadata
 from constructor.model.schema import Label
@@ -70,10 +73,11 @@ class PatchedGraph:
 
 def patch(
     model: Any,
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     *,
     preserve: Any = None,
+    rules: Any = None,
     tight: bool = False,
     scope: str = "auto",
     tolerance: float | None = None,
@@ -90,14 +94,16 @@ def patch(
     X: the cases, flat or in the shape of the model's input.
     preserve: rows that keep the model's answer; or a tuple ``(rows, labels)``, of which those
         keep it that the model gets right.
+    rules: a decision table that the model, a chain of dense ReLU layers, must obey on every
+        input. X and y are then optional.
     tight: change nothing but the cases themselves, whatever held-out rows show to be safe.
     scope: "whole" to prove from input to label, "head" to patch and prove only the last layer,
         or "auto" for the first where it can be done.
     tolerance: for the head alone, how far each feature may be from the computed one.
     class_names: the labels in logit order, for a model that has none. Default: 0, 1, 2, ...
-    input_shape: the shape of one row, where neither the model nor ``X`` shows it.
+    input_shape: the shape of one row, for a file that leaves it open, or a module with flat ``X``.
     max_nodes: refuse a patch with more nodes.
-    jobs, seed, reading: as for `build`.
+    jobs, seed, reading: as for `build`, with its options for rules.
 
     Returns a module for a module, a `Network` for one that `build` made, and else a
     `PatchedGraph`. Each has ``certificate``, ``notes``, and figures in ``options["patches"]``.
@@ -110,7 +116,8 @@ def patch(
     (True, ['high', 'low', 'high'])
     """
     options = PatchOptions(scope, tolerance, tight, max_nodes, jobs, seed)
-    if y is None:
+    choices = RuleOptions.taken_from(reading, rules)
+    if y is None and (rules is None or X is not None):
         raise InputError("The labels are missing: y is None.")
     host = open_host(model, class_names, input_shape, jobs, X)
 
@@ -126,7 +133,9 @@ def patch(
         if isinstance(y, str) and labels is None and y in getattr(rows, "columns", ()):
             labels = y
         preserved.append(read(rows, labels, "preserve", for_preserved(reading)))
-    return patch_host(host, read(X, y, "the cases", reading), preserved, options)
+    cases = None if y is None else read(X, y, "the cases", reading)
+    table = None if rules is None else read_beside_rows(rules, choices, host.schema, reading)
+    return patch_host(host, cases, preserved, table, options, reading.get("conflicts"))
 
 
 def for_preserved(reading: dict[str, Any]) -> dict[str, Any]:
@@ -148,7 +157,10 @@ def open_host(
     if torch is not None and isinstance(model, torch.nn.Module):
         from constructor.construction.patch.in_module import InModule
         from constructor.proof.graphs.modules import shape_of_rows
+        from constructor.proof.readers.torch_reader import from_torch
 
+        if X is None and input_shape is None:
+            input_shape = (from_torch(model).columns,)
         return InModule(model, tuple(input_shape or shape_of_rows(X)), class_names, jobs)
     if isinstance(model, PatchedGraph):
         proto = ModelProto.FromString(model.to_onnx())
@@ -170,17 +182,30 @@ def open_host(
 
 
 def patch_host(
-    host: Host, cases: Dataset, preserved: Sequence[Dataset], options: PatchOptions
+    base: Host,
+    cases: Dataset | None,
+    preserved: Sequence[Dataset],
+    table: RuleTable | None,
+    options: PatchOptions,
+    conflicts: str | None = None,
 ) -> Any:
-    """`patch`, for rows that are read and checked already."""
+    """`patch`, for rows and rules that are read and checked already."""
+    host, notes = base, list[str]()
+    if cases is None:
+        none, X = np.empty(0, np.int64), np.empty((0, len(base.encoding.codes)), base.dtype)
+        cases = Dataset(X, none, base.schema, base.encoding, none, conflicts=conflicts or "error")
+    if table is not None:
+        read = len(cases.notes)
+        host, cases, preserved = with_rules(base, table, cases, preserved, options.max_nodes)
+        notes = [*host.notes, *cases.notes[read:]]
     done = repair(host, cases, preserved, options)
     certificate, record = claim_of(host, done), record_of(host, done)
-    notes = tuple(map(for_caller, notes_of(host, done, record)))
+    notes += notes_of(host, done, record, own=isinstance(base, InChain))
     record |= {"dropped_cases": list(cases.dropped_rows), "case_hashes": " ".join(done.hashes)}
-    return finish(host, done.attached.network, certificate, record, notes)
+    return _finish(base, done.attached.network, certificate, record, tuple(map(for_caller, notes)))
 
 
-def finish(
+def _finish(
     host: Host,
     network: Any,
     certificate: Certificate | HeadClaim,
@@ -195,8 +220,9 @@ def finish(
         metadata = replace(host.metadata, certificate=certificate, options=options)
         return from_bytes(attach_metadata(network, metadata), notes)
     if isinstance(host, InGraph):
+        record["input_shape"] = list(host.shape)
         if host.tolerance is not None:
-            record |= {"features": host.head_start(), "input_shape": list(host.shape)}
+            record["features"] = host.head_start()
         record["certificate"] = certificate.to_json()
         content, classes = with_records(network, records), host.schema.classes
         return PatchedGraph(certificate, {"patches": records}, notes, classes, host.shape, content)

@@ -19,6 +19,7 @@ from constructor.cli.output import (
     progress,
     say,
 )
+from constructor.cli.rule_options import RuleArguments, reads_rules
 from constructor.cli.verify import ClassNames, split_names
 from constructor.errors import InputError, NotProvedError
 
@@ -39,7 +40,7 @@ ModelPath = Annotated[
     typer.Argument(metavar="MODEL", help="An ONNX classifier: one that build saved, or any other."),
 ]
 Cases = Annotated[
-    str,
+    str | None,
     typer.Argument(
         metavar="CASES", help="The rows that must get their labels, in any data format."
     ),
@@ -73,11 +74,13 @@ MaxNodes = Annotated[int | None, _option("--max-nodes", "N", "Refuse a patch wit
 
 
 @reads_data(*FOR_A_MODEL)
+@reads_rules()
 def patch(
     model: ModelPath,
-    data: Cases,
     output: Output,
     reading: ReadingOptions,
+    rules: RuleArguments | None,
+    data: Cases = None,
     preserve: Preserve = None,
     tight: Tight = False,
     scope: Scope = "auto",
@@ -93,26 +96,32 @@ def patch(
     """Add nodes to a network so that given cases pass, prove it and save it.
 
     The network's weights stay as they are. Nothing is saved unless the proof holds on every case
-    and every preserved row.
+    and every preserved row, and for the rules.
     """
     from constructor.api.patching import open_host, patch_host
     from constructor.construction.patch.options import PatchOptions
+    from constructor.data.rules.load import RuleOptions, read_beside_rows
 
     options, preserve = PatchOptions(scope, tolerance, tight, max_nodes, jobs, seed), preserve or []
-    check_target(output, model, data, reading.get("labels"), *preserve)
+    if data is None and rules is None:
+        raise InputError("Missing argument 'CASES'. Give a table of rows, or --rules.")
+    check_target(output, model, data, reading.get("labels"), rules and rules.source, *preserve)
     if output.exists() and output.suffix.lower() != ".onnx" and output.is_file():
         raise InputError(
             f"-o names the network to save, and {output} is something else. Use .onnx."
         )
     with progress(quiet):
         host = open_host(model, split_names(class_names), _sizes(input_shape), jobs)
-        cases = _labelled(host, data, reading)
+        cases = None if data is None else _labelled(host, data, reading)
         preserved = [_preserved(host, source, reading) for source in preserve]
-    notes = [sentence for dataset in (cases, *preserved) for sentence in dataset.notes]
+        table = rules and read_beside_rows(
+            rules.source, RuleOptions(**rules.keywords), host.schema, reading
+        )
+    notes = [sentence for dataset in (cases, *preserved) if dataset for sentence in dataset.notes]
     try:
         with progress(quiet):
             start = time.perf_counter()
-            patched = patch_host(host, cases, preserved, options)
+            patched = patch_host(host, cases, preserved, table, options, reading.get("conflicts"))
             seconds = time.perf_counter() - start
             patched.save(output)
     except NotProvedError as error:
@@ -128,7 +137,7 @@ def patch(
         notes += patched.notes
         print_json({**result, "notes": notes, "seconds": seconds, "output": str(output)})
     else:
-        say("\n".join([*notes, "", *patched.notes, "", *_claim(patched.certificate, record)]))
+        say("\n".join([*notes, "", *patched.notes, "", *_claim(host, patched.certificate, record)]))
         say(f"Saved {output}, after {seconds:.2f} s of patching and proving.")
 
 
@@ -160,11 +169,18 @@ def _preserved(host: "Host", source: str, reading: ReadingOptions) -> "Dataset":
     return load_for_model(source, host.schema, host.encoding, host.dtype, labelled=False, **reading)
 
 
-def _claim(certificate: Any, record: dict[str, Any]) -> list[str]:
+def _claim(host: "Host", certificate: Any, record: dict[str, Any]) -> list[str]:
+    from constructor.cli.rules import describe_obedience
+    from constructor.data.rules.space import Space
+
     if record["scope"] == "head":
         return list(certificate.describe())
-    preserved = f", and each of {counted(record['preserved'], 'preserved row')} its answer"
-    return [
-        f"Proved: each of {counted(record['cases'], 'case')} gets its label"
-        f"{preserved * bool(record['preserved'])}, in real arithmetic and in {certificate.dtype}."
-    ]
+    parts = [f"each of {counted(record['cases'], 'case')} gets its label"] * bool(record["cases"])
+    if record["preserved"]:
+        parts.append(f"each of {counted(record['preserved'], 'preserved row')} keeps its answer")
+    lines = [f"Proved: {', and '.join(parts)}, in real arithmetic and in {certificate.dtype}."]
+    lines *= bool(parts)
+    if certificate.rules is not None:
+        space = Space.widest(host.schema.columns, host.encoding.optional, host.dtype)
+        lines += describe_obedience(certificate, space)
+    return lines

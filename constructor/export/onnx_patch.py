@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
+from constructor.model.layers import Dense, Model
 from constructor.model.patch import Cubes, Gate, Patch
+from constructor.proof.graphs.ends import part_after
+from constructor.proof.graphs.runtime import graph_input
 
 PREFIX = "constructor_patch"
 
@@ -121,3 +124,42 @@ def _cubes(out: _Writer, cubes: Cubes, points: str) -> str:
     line = out.node("Sub", np.full((), 2, out.dtype), out.node("Mul", distances, cubes.slopes))
     # This Relu changes nothing. It keeps runtimes from merging the votes into the network's sums.
     return out.node("Relu", out.node("MatMul", out.unit(line), cubes.votes))
+
+
+def with_layers(
+    original: ModelProto, model: Model, logits: str, shape: tuple[int, ...]
+) -> ModelProto:
+    """``original``, but its ``logits``, with rows of ``shape``, come from a ReLU ``model``."""
+    proto, source = ModelProto(), graph_input(original)
+    ending = part_after(original, logits, shape, model.dtype).graph
+    proto.CopyFrom(original)
+    graph, out = proto.graph, _Writer(original, model.dtype)
+    for field in ("node", "initializer", "value_info", "input"):
+        graph.ClearField(field)
+    graph.input.append(source)
+    out.graph, out.listed, proto.ir_version = graph, False, max(proto.ir_version, 4)
+    value, number = source.name, helper.np_dtype_to_tensor_dtype(model.dtype)
+    if source.type.tensor_type.elem_type != number:
+        value = out.node("Cast", value, to=number)
+    if len(source.type.tensor_type.shape.dim) > 2:
+        value = out.node("Flatten", value, axis=1)
+    for operator, constants in () if model.scaling is None else model.scaling.steps:
+        value = out.node(operator, value, constants[None, :])
+    for layer in (
+        *model.layers[:-1],
+        one_logit(model) if shape in ((), (1,)) else model.layers[-1],
+    ):
+        value = out.node("Gemm", value, layer.weight, layer.bias, transB=1)
+        value = value if layer.activation is None else out.node("Relu", value)
+    if not shape:
+        out.node("Reshape", value, np.array([-1]))
+    out.nodes[-1].output[0] = logits
+    graph.node.extend([*out.nodes, *ending.node])
+    graph.initializer.extend(ending.initializer)
+    return proto
+
+
+def one_logit(model: Model) -> Dense:
+    """The last layer of a model with two logits, as their difference."""
+    last = model.layers[-1]
+    return Dense(np.diff(last.weight, axis=0), np.diff(last.bias))

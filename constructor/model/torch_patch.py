@@ -13,6 +13,25 @@ from constructor.model.patch import Patch
 INPUT, LOGITS = "<input>", "<logits>"
 """The taps that are no layer's input."""
 PATCHED = "<patched logits>"
+# What may lie between the last Linear layer and the output.
+ENDINGS: dict[str, Any] = {
+    "logits": lambda z: z,
+    "softmax": lambda z: z.softmax(1),
+    "log_softmax": lambda z: z.log_softmax(1),
+    "sigmoid": torch.sigmoid,
+    "argmax": lambda z: z.argmax(1),
+}
+
+
+class Ending(nn.Module):
+    """One of `ENDINGS`. With ``flat``, a single column loses its axis."""
+
+    def __init__(self, name: str, flat: bool) -> None:
+        super().__init__()
+        self.name, self.flat = name, flat and name != "argmax"
+
+    def forward(self, logits: torch.Tensor) -> Any:
+        return ENDINGS[self.name](logits.squeeze(1) if self.flat else logits)
 
 
 class Branch(nn.Module):

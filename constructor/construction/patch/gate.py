@@ -14,7 +14,8 @@ _NARROW = 0.02  # A gap under this share of the rows' spread is no gate, and slo
 _STRAYS = 0.25  # The share of the cases that may lie among the preserved rows, and be left out.
 _RAMP = 0.1  # The gate opens over this share of the gap, in its middle.
 _RIDGES = 10.0 ** np.arange(-3, 1.1, 0.5)
-_STRENGTHS = 2.0 ** np.arange(0, 7)
+_STRENGTHS = 2.0 ** np.arange(0, 7)  # In units of the usual range of a row's logits.
+_SLACK = 0.02  # The weakest readout is taken that is wrong on at most a hundredth more cases.
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +100,9 @@ def fit_readout(
             lead = leads(logits + strength * left_out, y)
             # A smooth count of the right cases, so that a single one does not decide.
             trials.append((np.tanh(8 * lead / (strength + unit)).sum(), ridge, strength, lead > 0))
-    _, ridge, strength, right_after = max(trials, key=lambda trial: trial[0])
+    enough = max(trial[0] for trial in trials) - _SLACK * count
+    good = (trial for trial in trials if trial[0] >= enough)
+    _, ridge, strength, right_after = min(good, key=lambda trial: (trial[2], -trial[0]))
     right_before = leads(logits, y) > 0
     gained, lost = (right_after > right_before).sum(), (right_after < right_before).sum()
     if gained - lost <= 2 * np.sqrt(gained + lost):  # McNemar's test.

@@ -8,10 +8,13 @@ import numpy as np
 
 from constructor.errors import InputError
 from constructor.model.encoding import Encoding
+from constructor.model.layers import Model
 from constructor.model.patch import Patch
 from constructor.model.schema import Schema
 from constructor.proof.bounds.intervals import Arithmetic
 from constructor.proof.graphs.prove import enclose_rows
+from constructor.proof.rules.coverage import Coverage
+from constructor.proof.rules.prove import Obedience
 
 MOST_TAPS, WIDEST_TAP = 3, 4096
 """A readout reads the inputs of so many of the last dense layers, if they are no wider."""
@@ -33,6 +36,7 @@ class Host(ABC):
     tolerance: None while the whole network is proved. Else only its head is, for all features
         within this of the computed ones.
     earlier: the records of the patches that it has already.
+    rules, obeyed: the rules that it must obey, and those that it states it does.
     """
 
     schema: Schema
@@ -45,6 +49,8 @@ class Host(ABC):
     takes_gates = has_head = True
     most_nodes = 100_000
     least_radius = 0.0
+    rules: Obedience | None = None
+    obeyed: Coverage | None = None
 
     @abstractmethod
     def run(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,13 +60,21 @@ class Host(ABC):
     def attach(self, patch: Patch) -> Attached:
         """The network with ``patch``. Raises `InputError` if the proof cannot read it."""
 
+    @abstractmethod
+    def dense(self) -> Model:
+        """The network as a chain of dense layers. Raises `InputError` if it is none."""
+
+    @abstractmethod
+    def saved(self, model: Model) -> tuple[Any, Model]:
+        """The network with the layers of ``model``, and what the proof reads from that."""
+
     def taps(self, X: np.ndarray) -> list[np.ndarray]:
         """All taps of the rows."""
         return [self.run(X)[0]]
 
     def keep_to_head(self) -> None:
         """From now on, read only the features that enter the head, and prove only the head."""
-        raise InputError("A network that constructor built is proved whole. Leave out --scope.")
+        raise InputError("Our own networks, and those with --rules, are proved whole.")
 
     def classes(self, attached: Attached, X: np.ndarray) -> np.ndarray | None:
         """The classes that the patched network gives when run, where its proof needs that check."""

@@ -1,12 +1,13 @@
 """One of our own networks, as the host of a patch. It stays a chain of dense layers."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from constructor.construction.patch.host import Attached, Host
+from constructor.construction.pipeline import as_saved
 from constructor.errors import InputError
-from constructor.export.onnx_writer import write_graph
 from constructor.model import inference
 from constructor.model.activations import Nonlinearity, activate
 from constructor.model.layers import Dense, Model
@@ -14,7 +15,7 @@ from constructor.model.patch import Cubes, Patch
 from constructor.options import MAX_NODES
 from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
 from constructor.proof.graphs.files import checked_records
-from constructor.proof.readers.onnx_reader import read_onnx, read_own
+from constructor.proof.readers.onnx_reader import read_own
 
 _STEEP = 24.0  # This far to the left, a smooth activation is within 1e-10 of its asymptote.
 _BLOCK = 512
@@ -32,6 +33,9 @@ class InChain(Host):
             raise InputError(
                 "Cannot patch an int8 network. Add the cases to its rows, and build it again."
             )
+        if self.model.domain is not None and self.model.domain.abstains:
+            raise InputError("This network equals a table of rules. Change that, and build again.")
+        self.unpatched, self.obeyed = self.model, self.metadata.certificate.rules
         self.schema, self.encoding = self.metadata.schema, self.model.encoding
         self.dtype, self.jobs = self.model.dtype, jobs
         self.earlier = checked_records(self.metadata.options.get("patches", []))
@@ -39,15 +43,25 @@ class InChain(Host):
             self.least_radius = 2.0**-8  # Steeper faces would magnify the rounding of the leak.
 
     def run(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.scaled(X), inference.logits(self.model, X, self.jobs)
+
+    def scaled(self, X: np.ndarray) -> np.ndarray:
+        """What layer 1 reads."""
         features, scaling = self.encoding.apply(X), self.model.scaling
-        points = features if scaling is None else scaling.apply(features)
-        return points, inference.logits(self.model, X, self.jobs)
+        return features if scaling is None else scaling.apply(features)
 
     def attach(self, patch: Patch) -> Attached:
-        model = self.model if patch.cubes is None else _with_cubes(self.model, patch.cubes)
-        graph = write_graph(model)
-        nodes = sum(model.hidden) - sum(self.model.hidden)
-        return Attached(graph, read_onnx(graph).model, nodes, _size(model) - _size(self.model))
+        grown = self.model if patch.cubes is None else _with_cubes(self.model, patch.cubes)
+        network, model = self.saved(grown)
+        nodes = sum(model.hidden) - sum(self.unpatched.hidden)
+        return Attached(network, model, nodes, _size(model) - _size(self.unpatched))
+
+    def dense(self) -> Model:
+        return self.model
+
+    def saved(self, model: Model) -> tuple[Any, Model]:
+        model, graph = as_saved(model)
+        return graph, model
 
     def enclose(self, attached: Attached, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         model, arithmetic = attached.model, Arithmetic(self.dtype, tight=True)

@@ -4,20 +4,23 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto
 
 from constructor.construction.patch.host import MOST_TAPS, WIDEST_TAP, Attached, Host, two_columns
 from constructor.errors import InputError
-from constructor.export.onnx_patch import PREFIX, before_patch, with_patch
+from constructor.export.onnx_patch import PREFIX, before_patch, with_layers, with_patch
 from constructor.model.encoding import Encoding
+from constructor.model.layers import Model
 from constructor.model.patch import Patch
 from constructor.model.schema import Label
 from constructor.proof.graphs.ends import find_logits, part_after, read_ending
-from constructor.proof.graphs.files import patch_records
+from constructor.proof.graphs.files import patch_records, stated_rules
 from constructor.proof.graphs.reader import read_graph
-from constructor.proof.graphs.runtime import Runner, graph_input, row_shape
+from constructor.proof.graphs.runtime import Runner, graph_input, row_shape, with_row_shape
+from constructor.proof.readers.onnx_reader import read_onnx
 from constructor.proof.verification import foreign_schema
 
 _OLDEST_OPSET = 7  # Older ones do not broadcast.
@@ -42,6 +45,7 @@ class InGraph(Host):
         self.proto, self.jobs, self.earlier = proto, jobs, patch_records(proto)
         self.shape, self.logits = row_shape(source, input_shape), find_logits(proto)
         self.encoding = Encoding.plain(math.prod(self.shape))
+        self.obeyed = stated_rules(proto, len(self.encoding.codes))
         made = {name for node in proto.graph.node for name in node.output}
         inner = [
             node.input[0]
@@ -93,12 +97,21 @@ class InGraph(Host):
         proto = with_patch(
             self.proto, patch, self.names, self.logits, self.logits_shape, self.dtype
         )
-        part = proto
-        if self.tolerance is not None:
+        if self.tolerance is None:
+            part = with_row_shape(proto, self.shape)
+        else:
             shape = self.widths.get(self.features, self.logits_shape)
             part = part_after(proto, self.head_start(), shape, self.dtype)
         model = replace(read_graph(part), tolerance=self.tolerance or 0.0)
         return Attached(proto, model, patch.nodes, patch.parameters)
+
+    def dense(self) -> Model:
+        return read_onnx(self.proto.SerializeToString()).model
+
+    def saved(self, model: Model) -> tuple[Any, Model]:
+        proto = with_layers(self.proto, model, self.logits, self.logits_shape)
+        # The outputs share their logits, so the one that needs the largest lead speaks for all.
+        return proto, max(read_onnx(proto.SerializeToString()).models, key=lambda m: m.squashed)
 
     def head_start(self) -> str:
         """The name of the features in the patched graph."""

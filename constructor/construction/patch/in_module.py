@@ -13,22 +13,29 @@ from torch import nn
 
 from constructor.construction.patch.host import MOST_TAPS, WIDEST_TAP, Attached, Host, two_columns
 from constructor.errors import InputError
+from constructor.export.onnx_patch import one_logit
+from constructor.export.torch_module import to_torch
 from constructor.model.encoding import Encoding
+from constructor.model.layers import Model
 from constructor.model.patch import Patch
 from constructor.model.schema import Label
-from constructor.model.torch_patch import INPUT, LOGITS, PATCHED, Branch, Head, Patched, watching
+from constructor.model.torch_patch import (
+    ENDINGS,
+    INPUT,
+    LOGITS,
+    PATCHED,
+    Branch,
+    Ending,
+    Head,
+    Patched,
+    watching,
+)
+from constructor.proof.certificate import Certificate
 from constructor.proof.graphs import modules
+from constructor.proof.graphs.head import HeadClaim
+from constructor.proof.readers.torch_reader import from_torch
 from constructor.proof.verification import foreign_schema
 from constructor.support import progress
-
-# What may lie between the last Linear layer and the output.
-_ENDINGS: dict[str, Any] = {
-    "logits": lambda z: z,
-    "softmax": lambda z: z.softmax(1),
-    "log_softmax": lambda z: z.log_softmax(1),
-    "sigmoid": torch.sigmoid,
-    "argmax": lambda z: z.argmax(1),
-}
 
 
 class InModule(Host):
@@ -51,9 +58,13 @@ class InModule(Host):
         probe = np.random.default_rng(0).random((5, *self.shape)).astype(self.dtype)
         self.probe = next(modules.blocks(original, probe.reshape(5, -1), self.shape))
         widths, head, self.ending = _survey(original, self.probe)
-        if not isinstance(module, Patched):
-            module = Patched(original, head, [])
-        self.module, self.earlier = module, tuple(module.options.get("patches", ()))
+        if isinstance(getattr(module, "certificate", None), Certificate | HeadClaim):
+            options: Any = module.options
+            self.earlier, self.obeyed = (
+                tuple(options["patches"]),
+                getattr(module.certificate, "rules", None),
+            )
+        self.module = module = module if isinstance(module, Patched) else Patched(module, head, [])
         useful = [
             n for n, width in widths.items() if len(self.encoding.codes) != width <= WIDEST_TAP
         ]
@@ -95,6 +106,18 @@ class InModule(Host):
             )
         return Attached(module, model, patch.nodes, patch.parameters)
 
+    def dense(self) -> Model:
+        return from_torch(self.module if self.module.branches else self.module.original, self.shape)
+
+    def saved(self, model: Model) -> tuple[Any, Model]:
+        if self.width == 1:
+            model = replace(model, layers=(*model.layers[:-1], one_logit(model)))
+        with torch.no_grad():
+            flat = modules.scores_of(self.module(self.probe)).ndim == 1
+        ending = Ending(self.ending, flat)
+        module = nn.Sequential(nn.Flatten(), *to_torch(model), ending).to(self.probe.device).eval()
+        return module, from_torch(module, self.shape)
+
     def classes(self, attached: Attached, X: np.ndarray) -> np.ndarray | None:
         return modules.module_classes(attached.network, attached.model, X, self.shape)
 
@@ -122,7 +145,7 @@ def _survey(module: nn.Module, probe: torch.Tensor) -> tuple[dict[str, int], str
     plain = [c for c in calls if counts[c[0]] == 1 and c[1][:-1] == (len(probe),)]
     widths = {name: shape[1] for name, shape, _ in plain}
     for name, _, logits in plain[-1:]:
-        for ending, apply in _ENDINGS.items():
+        for ending, apply in ENDINGS.items():
             expected = apply(logits).flatten()
             alike = expected.shape == scores.flatten().shape and expected.dtype == scores.dtype
             if alike and torch.allclose(expected, scores.flatten(), rtol=1e-5, atol=1e-7):

@@ -7,6 +7,7 @@ import numpy as np
 
 from constructor.construction.patch import cubes
 from constructor.construction.patch.host import Attached, Host
+from constructor.construction.patch.needs import choose_scope, needed_votes, needy_rows
 from constructor.construction.patch.options import PatchOptions
 from constructor.construction.patch.reach import (
     LEAST_HELD_OUT,
@@ -20,16 +21,12 @@ from constructor.construction.patch.reach import (
 from constructor.construction.patch.rows import Demands, earlier_cases, gather
 from constructor.data.dataset import Dataset
 from constructor.errors import InputError, NotProvedError, TooLargeError
-from constructor.model.inference import leads
 from constructor.model.patch import Gate, Patch
-from constructor.proof.bounds.intervals import lead
 from constructor.proof.certificate import Certificate
 from constructor.proof.specification import Specification, certify
 from constructor.support import progress
 
-_SAMPLE = 32  # Rows that show how wide the bounds on the logits are.
-_TRIES = 3
-_SOFTMAX_LEAD = 2.0**10  # In units of the type's epsilon. A Softmax can round away a smaller lead.
+_ROOMS = (1.0, 4.0, 16.0)  # For each try, how many times the lead that it seems to need a row gets.
 # Features differ between runtimes by about 1e-6 of the largest, in a ResNet.
 _TOLERANCE = 1e-4
 
@@ -59,7 +56,7 @@ def repair(
     host: Host, cases: Dataset, preserved: Sequence[Dataset], options: PatchOptions
 ) -> Repair:
     """The patch that gives the ``cases`` their labels, and keeps the ``preserved`` answers."""
-    why_head = _choose_scope(host, [cases, *preserved], options.scope)
+    why_head = choose_scope(host, [cases, *preserved], options.scope)
     demands, rng = gather(host, cases, preserved), np.random.default_rng(options.seed)
     if why_head is not None:
         largest = float(np.abs(demands.points).max()) or 1.0
@@ -87,32 +84,6 @@ def repair(
     return replace(found, why_head=why_head, why_tight=why_tight, lacking=lacking, hashes=hashes)
 
 
-def _choose_scope(host: Host, datasets: list[Dataset], scope: str) -> str | None:
-    """Keeps ``host`` to its head where that is asked for or needed, and says why."""
-    reason: str | None = "--scope head asks for that."
-    if scope != "head":
-        X = np.concatenate([d.X[:: 1 + len(d.X) * len(datasets) // _SAMPLE] for d in datasets])
-        reason = _why_not_whole(host, X) if host.has_head else None
-    if reason is not None and scope == "whole":
-        raise NotProvedError(f"The whole network cannot be proved. {reason} Try --scope head.")
-    if reason is not None:
-        host.keep_to_head()
-    return reason
-
-
-def _why_not_whole(host: Host, X: np.ndarray) -> str | None:
-    try:
-        bare = host.attach(Patch())
-    except InputError as error:
-        return str(error)
-    # The first rows settle it for a deep network, whose bounds are dear.
-    for rows, slack in ((X[:2], 1e3), (X, 1.0)):
-        width = float(np.median(_widths(*host.enclose(bare, rows))))
-        if not width <= slack * max(_usual_lead(host.run(X)[1]) / 2, 0.5):
-            return f"It is too deep: the bounds on its rounding leave a logit open by {width:.1g}."
-    return None
-
-
 def _with_cubes(
     host: Host,
     demands: Demands,
@@ -124,73 +95,41 @@ def _with_cubes(
 ) -> Repair:
     """Give a cube to each row that is wrong, or too close to call, and prove the result."""
     points, y, tolerance = demands.points, demands.y, host.tolerance or 0.0
-    inputs = demands.X if host.tolerance is None else points
-    bare, logits, cases = host.attach(Patch(gate)), demands.logits.copy(), np.arange(demands.cases)
-    if gate is not None:
-        logits[cases] += gate_change(host, demands, gate, cases)
-    usual, floor = _usual_lead(demands.logits), _SOFTMAX_LEAD * float(np.finfo(host.dtype).eps)
-    progress.report("Finding the rows that need room")
-    # Beyond a gate the bounds are wider, so there every case is looked at.
+    bare, logits = host.attach(Patch(gate)), demands.logits.copy()
     gated = 0 if gate is None else demands.cases
-    widest = _widths(*host.enclose(bare, inputs[gated :: 1 + len(y) // _SAMPLE])).max()
-    close = np.union1d(cases[:gated], np.flatnonzero(~(leads(logits, y) > 3 * widest + 2 * floor)))
-    least, width = _lead_bounds(host, bare, inputs[close], y[close])
-    # Adding the patch rounds too, so a row needs a little more than a lead.
-    rows = close[~(least > width / 4 + floor)]
-    rows = rows[np.sort(np.unique(points[rows], axis=0, return_index=True)[1])]
-    projection, reach = cubes.project(points, demands.cases, rng), None
-    for attempt in range(_TRIES):
-        attached = bare
+    if gate is not None:
+        logits[:gated] += gate_change(host, demands, gate, np.arange(gated))
+    progress.report("Finding the rows that need room")
+    rows, every = needy_rows(host, bare, demands, logits, gated), np.arange(len(y))
+    demanded = Dataset(demands.inputs(host), y, host.schema, host.encoding, every)
+    specification = Specification(demanded if len(y) else None, rules=host.rules)
+    attached, reach, projection = bare, Reach(held_out=len(split.measuring)), None
+    for room in _ROOMS:
         if len(rows):
             progress.report("Placing cubes")
+            projection = projection or cubes.project(points, demands.cases, rng)
             projection = cubes.sharpened(projection, points, y, rows, tolerance)
             _check_size(len(rows) * (projection.values.shape[1] + 1), host, options)
-            least, width = _lead_bounds(host, bare, inputs[rows], y[rows])
-            own = rows < demands.cases
-            # A case gets a lead that rows near it can share, and a preserved row only room.
-            wanted = 4.0**attempt * (width + 2 * floor + usual * np.where(own, 1 / 4, 1 / 1024))
-            votes = np.zeros((len(rows), logits.shape[1]))
-            votes[np.arange(len(rows)), y[rows]] = np.maximum(-least, 0) * (1 + 1 / 64) + wanted
-            if not np.isfinite(votes).all():
-                lost = rows[~np.isfinite(votes).all(axis=1)]
-                raise NotProvedError(f"The network may overflow on {demands.where(lost)}.", lost)
+            votes, own = needed_votes(host, bare, demands, rows, room), rows < demands.cases
+            apart = cubes.nearest_rivals(projection.values, y, rows, every)[0]
             radii = cubes.least_radii(projection, points[rows], tolerance)
-            if reach is None and own.any() and len(split.measuring):
-                reach = choose_share(
-                    demands, split, projection, rows[own], radii[own], votes[own], free
-                )
-            room = cubes.nearest_rivals(projection.values, y, rows, np.arange(len(y)))[0]
-            radii = np.maximum(radii, np.minimum(host.least_radius, room / 2))
-            if reach is not None:
-                radii = np.maximum(radii, own * reach.share * np.minimum(room, reach.spacing))
+            radii = np.maximum(radii, np.minimum(host.least_radius, apart / 2))
+            if own.any() and len(split.measuring):
+                trial = rows[own], radii[own], votes[own]
+                reach = choose_share(demands, split, projection, *trial, free)
+            radii = np.maximum(radii, own * reach.share * np.minimum(apart, reach.spacing))
             attached = host.attach(Patch(gate, cubes.make_cubes(projection, rows, radii, votes)))
-            _check_size(attached.nodes, host, options)
-        demanded = Dataset(inputs, y, host.schema, host.encoding, np.arange(len(y)))
-        certificate = certify([attached.model], Specification(demanded), options.jobs)
+        _check_size(attached.nodes, host, options)
+        certificate = certify([attached.model], specification, options.jobs)
         if certificate.proved:
             _check_by_running(host, attached, demands)
-            reach = replace(reach or Reach(held_out=len(split.measuring)), gate=gate)
-            return Repair(demands, attached, certificate, reach, rows)
+            return Repair(demands, attached, certificate, replace(reach, gate=gate), rows)
+        if not certificate.failed_rows:
+            advice = " Patch the original with all of its rules." * (host.obeyed is not None)
+            raise NotProvedError(f"With these rules, the network is {certificate}.{advice}")
         rows = np.union1d(rows, certificate.failed_rows).astype(np.intp)
+    assert projection is not None
     raise _failure(host, demands, projection, np.array(certificate.failed_rows))
-
-
-def _lead_bounds(
-    host: Host, attached: Attached, inputs: np.ndarray, y: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The least lead of each row's own logit, and the width of the widest bound on its logits."""
-    if not len(y):
-        return np.empty(0), np.empty(0)
-    low, high = host.enclose(attached, inputs)
-    return lead(low.T, high.T, y), _widths(low, high)
-
-
-def _widths(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return np.asarray((high - low).max(axis=1))
-
-
-def _usual_lead(logits: np.ndarray) -> float:
-    return float(np.median(leads(logits, logits.argmax(axis=1)))) or 1.0
 
 
 def _check_size(nodes: int, host: Host, options: PatchOptions) -> None:

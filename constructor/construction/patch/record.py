@@ -46,12 +46,13 @@ def record_of(host: Host, repair: Repair) -> dict[str, Any]:
     }
 
 
-def notes_of(host: Host, repair: Repair, record: dict[str, Any]) -> tuple[str, ...]:
-    """The figures, and what a user must know of them."""
+def notes_of(host: Host, repair: Repair, record: dict[str, Any], own: bool) -> tuple[str, ...]:
+    """The figures, and what a user must know of them. An ``own`` network was built by us."""
     reach, wrong = repair.reach, record["cases_wrong_before"]
     parts = ["a gate"] * record["gate"] + [counted(record["cubes"], "cube")] * bool(record["cubes"])
-    notes = [
-        f"The network got {wrong:,} of {counted(record['cases'], 'case')} wrong.",
+    parts += ["those for the rules"] * (host.rules is not None and host.obeyed is None)
+    notes = [f"The network got {wrong:,} of {counted(record['cases'], 'case')} wrong."]
+    notes = notes * bool(record["cases"]) + [
         f"The patch adds {counted(record['added_nodes'], 'node')} and "
         f"{counted(record['added_parameters'], 'parameter')}: {' and '.join(parts)}."
         if parts
@@ -59,7 +60,7 @@ def notes_of(host: Host, repair: Repair, record: dict[str, Any]) -> tuple[str, .
     ]
     if unpreserved := sum(map(len, record["unpreserved_rows"])):
         notes.append(
-            f"Not preserved, as the network gets them wrong: {counted(unpreserved, 'row')}."
+            f"Not preserved, as the network's answer is wrong: {counted(unpreserved, 'row')}."
         )
     if record["given_room"]:
         rows = counted(record["given_room"], "preserved row")
@@ -69,7 +70,7 @@ def notes_of(host: Host, repair: Repair, record: dict[str, Any]) -> tuple[str, .
             "The cases lie apart from the preserved rows. Beyond a plane between them, a readout "
             "of the cases changes the answers of other rows too; --tight forbids that."
         )
-    if repair.why_tight and parts:
+    if repair.why_tight and record["cubes"]:
         notes.append(f"The patch stays tight round the cases, since {repair.why_tight}.")
     elif reach.share:
         notes.append(f"A case's cube reaches up to 1/{1 / reach.share:g} of the way to a rival.")
@@ -85,11 +86,13 @@ def notes_of(host: Host, repair: Repair, record: dict[str, Any]) -> tuple[str, .
             f"No longer proved: {counted(repair.lacking, 'case')} that earlier patches mended. "
             "Add them to --preserve to prove them again."
         )
-    if not host.has_head:
+    if own:
         notes.append(
             "The rows of the build, and any margin, are no longer proved as such: only "
             "the cases and the preserved rows are."
         )
+    if host.obeyed is not None and host.rules is None:
+        notes.append("The network's rules are no longer proved. Give --rules to prove them again.")
     if repair.why_head:
         notes.append(f"Only the head is patched and proved. {repair.why_head}")
     return tuple(notes)

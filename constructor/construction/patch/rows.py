@@ -33,6 +33,10 @@ class Demands:
     logits: np.ndarray
     sources: tuple[tuple[Dataset, np.ndarray], ...]
 
+    def inputs(self, host: Host) -> np.ndarray:
+        """The rows as the proof takes them: their features, if only the head is proved."""
+        return self.X if host.tolerance is None else self.points
+
     def where(self, rows: Sequence[int] | np.ndarray) -> str:
         """Where ``rows`` stand in their sources."""
         chosen, start, parts = np.asarray(rows), 0, []

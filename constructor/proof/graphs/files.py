@@ -12,6 +12,7 @@ from onnx import ModelProto
 from constructor.errors import InputError
 from constructor.proof.readers.metadata import METADATA_KEY
 from constructor.proof.readers.onnx_reader import read_bytes
+from constructor.proof.rules.coverage import Coverage
 
 PATCH_KEY = "constructor.patches"
 
@@ -41,6 +42,13 @@ def patch_records(proto: ModelProto) -> tuple[dict[str, Any], ...]:
         return checked_records(json.loads(texts[0]) if texts else [])
     except (ValueError, RecursionError):
         raise InputError("The model's record of its patches is damaged.") from None
+
+
+def stated_rules(proto: ModelProto, columns: int) -> Coverage | None:
+    """The rules, and their domain, that the newest patch with any says that the graph obeys."""
+    stated = (record.get("certificate") for record in reversed(patch_records(proto)))
+    found = next((c["rules"] for c in stated if type(c) is dict and "rules" in c), None)
+    return None if found is None else Coverage.from_json(found, columns)
 
 
 def checked_records(records: Any) -> tuple[dict[str, Any], ...]:

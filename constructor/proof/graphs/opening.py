@@ -13,11 +13,13 @@ from onnx import ModelProto
 from constructor.data.dataset import Dataset
 from constructor.errors import InputError
 from constructor.model.encoding import Encoding
+from constructor.proof.certificate import Certificate
 from constructor.proof.graphs.ends import part_after
-from constructor.proof.graphs.files import is_own, load_graph, patch_records
+from constructor.proof.graphs.files import is_own, load_graph, patch_records, stated_rules
 from constructor.proof.graphs.head import HeadClaim
 from constructor.proof.graphs.reader import GraphModel, read_graph
-from constructor.proof.graphs.runtime import Runner, graph_input, row_shape
+from constructor.proof.graphs.runtime import Runner, graph_input, row_shape, with_row_shape
+from constructor.proof.rules.coverage import Coverage
 from constructor.proof.specification import Specification, certify
 
 Run = Callable[[np.ndarray], np.ndarray]
@@ -68,11 +70,22 @@ def open_graph(network: Any, X: Any, refusal: InputError) -> tuple[Any, Run | No
         if is_own(proto):
             raise refusal
         words = [node.op_type for node in proto.graph.node]
-        return _head_only(proto) or read_graph(proto), None
+        return _as_patched(proto), None
     except InputError:
         if any(word in name.lower() for name in words for word in _NOT_DENSE):
             raise
     raise refusal
+
+
+def stated_by_patch(network: Any, columns: int) -> Certificate | None:
+    """For a file or a module that was patched to obey rules, what says on which domain it does."""
+    if isinstance(network, str | os.PathLike):
+        rules = stated_rules(load_graph(network), columns)
+    else:
+        rules = getattr(getattr(network, "certificate", None), "rules", None)
+    blank: dict[str, Any] = {"rows": 0, "findings": (), "margin": None, "assumptions": ()}
+    blank |= dict.fromkeys(("dtype", "weights_sha256", "data_sha256"), "")
+    return Certificate(**blank, rules=rules) if isinstance(rules, Coverage) else None
 
 
 def verify_graph(
@@ -95,18 +108,22 @@ def verify_graph(
     return certificate
 
 
-def _head_only(proto: ModelProto) -> HeadOnly | None:
-    """The record says only where to cut the graph, and how much to ask of its head."""
-    record: dict[str, Any] = next(reversed(patch_records(proto)), {})
-    if record.get("scope") != "head":
-        return None
+def _as_patched(proto: ModelProto) -> GraphModel | HeadOnly:
+    """A patch's record says only which shape the rows have, and what to ask of which head."""
+    if not (records := patch_records(proto)):
+        return read_graph(proto)
+    record, name, tolerance = records[-1], None, 1.0
     try:
-        name, shape = str(record["features"]), [int(size) for size in record["input_shape"]]
-        tolerance = float(record["certificate"]["head_only"]["feature_tolerance"])
-    except (KeyError, TypeError, ValueError):
+        shape = [int(size) for size in record["input_shape"]]
+        if record["scope"] == "head":
+            name = str(record["features"])
+            tolerance = float(record["certificate"]["head_only"]["feature_tolerance"])
+    except (KeyError, TypeError, ValueError, OverflowError):
         tolerance = math.nan
     if not 0 < tolerance < math.inf or min(shape, default=0) < 1:
         raise InputError("The model's record of its patches is damaged.")
+    if name is None:
+        return read_graph(with_row_shape(proto, shape))
     runner = Runner(proto, [name], row_shape(graph_input(proto), shape), None)
     (features,) = runner(np.zeros((5, math.prod(shape))))
     head = read_graph(part_after(proto, name, features.shape[1:], features.dtype))

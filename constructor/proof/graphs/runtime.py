@@ -37,6 +37,16 @@ def row_shape(source: ValueInfoProto, given: Sequence[int] | None = None) -> tup
     return shape
 
 
+def with_row_shape(proto: ModelProto, shape: Sequence[int]) -> ModelProto:
+    """``proto``, for rows of this ``shape`` alone."""
+    fixed = ModelProto()
+    fixed.CopyFrom(proto)
+    sizes = graph_input(fixed).type.tensor_type.shape.dim[1:]
+    for size, value in zip(sizes, row_shape(graph_input(proto), shape), strict=False):
+        size.dim_value = value
+    return fixed
+
+
 class Runner:
     """Gives the values ``names`` of a graph, for flat rows that it takes in ``shape``."""
 

@@ -254,6 +254,21 @@ def test_a_scikit_learn_network_keeps_its_labels(names, tmp_path):
     assert patched.certificate and (scores(patched, X[:40]) == y[:40]).all()
 
 
+def test_a_convolution_with_an_open_shape_is_proved_for_the_shape_given(run, tmp_path):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 10, 1)
+    module = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()).eval()
+    axes = {"pixels": {0: "N", 2: "height", 3: "width"}}
+    path = export(module, tmp_path / "m.onnx", (1, 8, 8), dynamic_axes=axes)
+    np.savez(cases := tmp_path / "cases.npz", X=X[:10], y=Y[:10])
+    out = tmp_path / "out.onnx"
+    assert "--input-shape" in run("patch", path, cases, "-o", out).err
+    assert "Proved" in run("patch", path, cases, "-o", out, "--input-shape", "1,8,8").out
+    assert run("verify", out, cases).code == 0
+    for patched in (out, constructor.patch(module, X[:10], Y[:10])):
+        assert (answers(patched, X[:10].reshape(-1, 1, 8, 8)) == Y[:10]).all()
+
+
 def deep():
     torch.manual_seed(0)
     blocks = [nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64), nn.ReLU()) for _ in range(12)]

@@ -106,12 +106,15 @@ def test_a_module_takes_rows_flat_or_shaped(shape, end, net):
 
 def test_a_module_that_its_trace_cannot_speak_for_is_refused(net):
     y = net(torch.tensor(X)).argmax(dim=1).numpy()
-    calls = iter(range(10**6))
+    calls, hooked = iter(range(10**6)), Residual()
+    hooked.stem.register_forward_hook(lambda *_: None)
     for module, message in (
         (Residual().train(), "training mode"),
         (Then(net, lambda z: z if z.sum() > 0 else -z), "cannot trace"),
         (Then(net, lambda z: z + next(calls)), "what its trace says"),
         (Then(net, lambda z: z - z.mean(0)), "across the rows"),
+        (hooked, "hook"),
+        (Then(net, lambda z: z + torch.rand_like(z)), "Random"),
         (Then(net, functional.softplus), "Softplus"),
     ):
         with pytest.raises(InputError, match=message):
@@ -126,3 +129,28 @@ def test_an_output_that_does_not_follow_from_the_logits_is_refused(net, tmp_path
         torch.onnx.export(Then(net, end), (torch.tensor(X[:3]),), path, dynamo=False)
         with pytest.raises(InputError):
             read_graph(onnx.load(path))
+
+
+def test_a_file_of_ours_that_the_dense_reader_refuses_is_not_proved_as_a_graph(iris, tmp_path):
+    content, path = constructor.build(*iris).to_onnx(), tmp_path / "m.onnx"
+
+    def without_valid(proto):
+        del proto.graph.output[2]
+
+    def newer(proto):
+        proto.metadata_props[0].value = proto.metadata_props[0].value.replace(":1,", ":99,", 1)
+
+    def unnamed_with_other_valid(proto):
+        del proto.metadata_props[:]
+        next(node for node in proto.graph.node if node.op_type == "And").op_type = "Or"
+
+    for change, message in (
+        (without_valid, "changed"),
+        (newer, "format 99"),
+        (unnamed_with_other_valid, "changed"),
+    ):
+        proto = onnx.ModelProto.FromString(content)
+        change(proto)
+        onnx.save(proto, path)
+        with pytest.raises(InputError, match=message):
+            constructor.verify(path, *iris)

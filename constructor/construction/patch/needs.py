@@ -1,0 +1,99 @@
+"""What the bounds say that a network needs: the scope of its proof, and the rows that need help."""
+
+import numpy as np
+
+from constructor.construction.patch.host import Attached, Host
+from constructor.construction.patch.rows import Demands
+from constructor.data.dataset import Dataset
+from constructor.errors import InputError, NotProvedError
+from constructor.model.inference import leads
+from constructor.model.patch import Patch
+from constructor.proof.bounds.intervals import lead
+from constructor.proof.prove import prove
+
+_SAMPLE = 32  # Rows that show how wide the bounds on the logits are.
+_SOFTMAX_LEAD = 2.0**10  # In units of the type's epsilon. A Softmax can round away a smaller lead.
+
+
+def choose_scope(host: Host, datasets: list[Dataset], scope: str) -> str | None:
+    """Keeps ``host`` to its head where that is asked for or needed, and says why."""
+    reason: str | None = "--scope head asks for that."
+    if scope != "head":
+        X = np.concatenate([d.X[:: 1 + len(d.X) * len(datasets) // _SAMPLE] for d in datasets])
+        reason = _why_not_whole(host, X) if host.has_head else None
+    if reason is not None and scope == "whole":
+        raise NotProvedError(f"The whole network cannot be proved. {reason} Try --scope head.")
+    if reason is not None:
+        host.keep_to_head()
+    return reason
+
+
+def needy_rows(
+    host: Host, network: Attached, demands: Demands, logits: np.ndarray, gated: int
+) -> np.ndarray:
+    """The rows that ``network`` gets wrong, or by too little. Of equal rows, the first.
+
+    Bounds are worked out where the ``logits`` are close, and for the first ``gated`` rows.
+    """
+    if not len(logits):
+        return np.empty(0, np.intp)
+    sample = np.arange(gated, len(logits), 1 + len(logits) // _SAMPLE)
+    near = 3 * _bounds(host, network, demands, sample)[1].max() + 2 * _floor(host)
+    close = np.union1d(np.arange(gated), np.flatnonzero(~(leads(logits, demands.y) > near)))
+    least, width = _bounds(host, network, demands, close)
+    # Adding the patch rounds too, so a row needs a little more than a lead.
+    rows = close[~(least > width / 4 + _floor(host))]
+    if len(rows) and not host.has_head and (host.rules or host.obeyed):
+        # Next to a rule's threshold these bounds are wide, but the proof has finer ones.
+        rows = rows[list(prove(network.model, demands.X[rows], demands.y[rows]).failed_rows)]
+    return rows[np.sort(np.unique(demands.points[rows], axis=0, return_index=True)[1])]
+
+
+def needed_votes(
+    host: Host, network: Attached, demands: Demands, rows: np.ndarray, room: float
+) -> np.ndarray:
+    """What to add to the logits of ``rows``, so that each has ``room`` times the lead it needs."""
+    least, width = _bounds(host, network, demands, rows)
+    # A case gets a lead that rows near it can share, and a preserved row only room.
+    share = np.where(rows < demands.cases, 1 / 4, 1 / 1024)
+    wanted = room * (width + 2 * _floor(host) + share * _usual_lead(demands.logits))
+    own = np.maximum(-least, 0) * (1 + 1 / 64) + wanted  # The vote itself is rounded too.
+    if len(lost := rows[~(own < np.finfo(host.dtype).max)]):
+        raise NotProvedError(f"The network may overflow on {demands.where(lost)}.", lost)
+    votes = np.zeros((len(rows), demands.logits.shape[1]))
+    votes[np.arange(len(rows)), demands.y[rows]] = own
+    return votes
+
+
+def _why_not_whole(host: Host, X: np.ndarray) -> str | None:
+    try:
+        bare = host.attach(Patch())
+    except InputError as error:
+        return str(error)
+    # With wider bounds than this, most rows would need a cube. Half a nat is narrow in any case.
+    limit = max(_usual_lead(host.run(X)[1]) / 2, 0.5)
+    # The first rows settle it for a deep network, whose bounds are dear.
+    for rows, slack in ((X[:2], 1e3), (X, 1.0)):
+        low, high = host.enclose(bare, rows)
+        width = float(np.median(np.nan_to_num((high - low).max(axis=1), nan=np.inf, posinf=np.inf)))
+        if width > slack * limit:
+            return f"It is too deep: the bounds on its rounding leave a logit open by {width:.1g}."
+    return None
+
+
+def _bounds(
+    host: Host, network: Attached, demands: Demands, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The least lead of each row's own logit, and the width of the widest bound on its logits."""
+    if not len(rows):
+        return np.empty(0), np.empty(0)
+    low, high = host.enclose(network, demands.inputs(host)[rows])
+    return lead(low.T, high.T, demands.y[rows]), (high - low).max(axis=1)
+
+
+def _floor(host: Host) -> float:
+    return _SOFTMAX_LEAD * float(np.finfo(host.dtype).eps)
+
+
+def _usual_lead(logits: np.ndarray) -> float:
+    return float(np.median(leads(logits, logits.argmax(axis=1)))) or 1.0

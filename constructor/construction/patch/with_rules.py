@@ -1,0 +1,100 @@
+"""A chain of dense layers with nodes that make it obey rules, as the host of the cases' cubes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from constructor.construction.patch.host import Host
+from constructor.construction.patch.in_chain import InChain
+from constructor.construction.rules.networks import obeying
+from constructor.data.dataset import Dataset
+from constructor.data.rules.binding import Rules, bind
+from constructor.data.rules.check import refuse_contradictions
+from constructor.data.rules.columns import without_conflicts
+from constructor.data.rules.table import RuleTable
+from constructor.errors import InputError
+from constructor.model import inference
+from constructor.model.layers import Model
+from constructor.proof.rules.asking import SECONDS
+from constructor.proof.rules.prove import Obedience
+from constructor.support.wording import listed, quoted
+
+
+class WithRules(InChain):
+    """``base`` with the nodes for the rules. ``notes`` say what the table's check found."""
+
+    def __init__(self, base: Host, rules: Rules, X: np.ndarray, max_nodes: int | None) -> None:
+        self.base, self.unpatched = base, base.dense()
+        self.schema, self.encoding, self.dtype = base.schema, base.encoding, base.dtype
+        self.jobs, self.earlier, self.notes = base.jobs, base.earlier, list(rules.table.notes)
+        self.obeyed, self.model = base.obeyed, self.unpatched
+        if base.obeyed is None:
+            limit = None if max_nodes is None else max_nodes + sum(self.unpatched.hidden)
+            self.model, review = obeying(self.unpatched, rules, X, limit)
+            self.notes += review.notes("The network decides there.")
+            rules = review.rules
+        else:
+            # Nothing could outvote the nodes of those rules on their whole domain.
+            self.notes.append("The network has nodes for rules already, and gets no others.")
+        stated = base.obeyed
+        if (domain := self.model.domain) is not None:
+            # The faces of cubes are steep, and must not overflow either.
+            reach = 2.0 ** (np.finfo(self.dtype).maxexp // 2)
+            ends = {"low": domain.low.clip(-reach), "high": domain.high.clip(None, reach)}
+            self.model, stated = replace(self.model, domain=replace(domain, **ends)), None
+            asked = rules.space.domain
+            low, high = np.maximum(asked.low, ends["low"]), np.minimum(asked.high, ends["high"])
+            rules = rules.on(rules.space.with_domain(low=low, high=high))
+        self.rules = Obedience(rules, False, stated, SECONDS)
+
+    def run(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.scaled(X), inference.logits(self.unpatched, X, self.jobs)
+
+    def saved(self, model: Model) -> tuple[Any, Model]:
+        return self.base.saved(model)
+
+
+def with_rules(
+    base: Host,
+    table: RuleTable,
+    cases: Dataset,
+    preserved: Sequence[Dataset],
+    max_nodes: int | None,
+) -> tuple[WithRules, Dataset, list[Dataset]]:
+    """The host, and the rows. One that a rule contradicts is an error, or is left out."""
+    try:
+        model = base.dense()
+    except InputError as error:
+        raise InputError(f"--rules needs a plain chain of dense layers. {error}") from None
+    rules = bind(table, base.schema, base.encoding.optional, base.dtype)
+    if unknown := rules.classes[len(base.schema.classes) :]:
+        advice = "Name its classes with --class-names." if base.guessed_labels else ""
+        raise InputError(
+            f"The rules give {listed(map(quoted, unknown))}, for which the network has no class. "
+            f"{advice or 'A patch adds none.'}"
+        )
+    refuse_contradictions(rules)
+    datasets = [without_conflicts(cases, rules)]
+    for dataset in preserved:
+        answers = inference.logits(model, dataset.X, base.jobs).argmax(axis=1)
+        kept = np.flatnonzero((dataset.y < 0) | (dataset.y == answers))
+        hits = rules.first_hits(dataset.X[kept])
+        lost = kept[(hits >= 0) & (np.append(rules.label, -1)[hits] != answers[kept])]
+        if len(lost) and cases.conflicts == "error":
+            rule = rules.place(rules.rule[rules.first_hits(dataset.X[lost[:1]])[0]])
+            raise InputError(
+                f"The rules change the answer on {dataset.where(lost)} of {dataset.source}, which "
+                f"is to be preserved; the first by {rule} of {table.source}. --conflicts drop "
+                "lets the rules win."
+            )
+        # With the rule's label, which the network does not give, a row is not preserved.
+        y = dataset.y.copy()
+        y[lost] = rules.label[rules.first_hits(dataset.X[lost])]
+        datasets.append(replace(dataset, y=y))
+    for dataset in datasets:
+        if len(outside := np.flatnonzero(~rules.space.domain.holds(dataset.X).all(axis=1))):
+            raise InputError(f"The domain leaves out {dataset.where(outside)} of {dataset.source}.")
+    X = np.concatenate([dataset.X for dataset in datasets])
+    return WithRules(base, rules, X, max_nodes), datasets[0], datasets[1:]
