@@ -105,7 +105,9 @@ def patch(
     options, preserve = PatchOptions(scope, tolerance, tight, max_nodes, jobs, seed), preserve or []
     if data is None and rules is None:
         raise InputError("Missing argument 'CASES'. Give a table of rows, or --rules.")
-    check_target(output, model, data, reading.get("labels"), rules and rules.source, *preserve)
+    check_target(
+        output, model, data, reading.get("labels"), rules.source if rules else None, *preserve
+    )
     if output.exists() and output.suffix.lower() != ".onnx" and output.is_file():
         raise InputError(
             f"-o names the network to save, and {output} is something else. Use .onnx."
@@ -114,9 +116,10 @@ def patch(
         host = open_host(model, split_names(class_names), _sizes(input_shape), jobs)
         cases = None if data is None else _labelled(host, data, reading)
         preserved = [_preserved(host, source, reading) for source in preserve]
-        table = rules and read_beside_rows(
-            rules.source, RuleOptions(**rules.keywords), host.schema, reading
-        )
+        table = None
+        if rules is not None:
+            choices = RuleOptions(**rules.keywords)
+            table = read_beside_rows(rules.source, choices, host.schema, reading)
     notes = [sentence for dataset in (cases, *preserved) if dataset for sentence in dataset.notes]
     try:
         with progress(quiet):

@@ -42,10 +42,12 @@ class WithRules(InChain):
         if (domain := self.model.domain) is not None:
             # The faces of cubes are steep, and must not overflow either.
             reach = 2.0 ** (np.finfo(self.dtype).maxexp // 2)
-            ends = {"low": domain.low.clip(-reach), "high": domain.high.clip(None, reach)}
-            self.model, stated = replace(self.model, domain=replace(domain, **ends)), None
+            domain = replace(
+                domain, low=domain.low.clip(-reach), high=domain.high.clip(None, reach)
+            )
+            self.model, stated = replace(self.model, domain=domain), None
             asked = rules.space.domain
-            low, high = np.maximum(asked.low, ends["low"]), np.minimum(asked.high, ends["high"])
+            low, high = np.maximum(asked.low, domain.low), np.minimum(asked.high, domain.high)
             rules = rules.on(rules.space.with_domain(low=low, high=high))
         self.rules = Obedience(rules, False, stated, SECONDS)
 

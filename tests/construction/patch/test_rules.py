@@ -59,6 +59,7 @@ def test_a_trained_network_obeys_rules_and_cases_and_is_else_unchanged(kind, end
     assert (answers(patched) == expected).all() and outputs(patched).shape == outputs(model).shape
     assert np.allclose(outputs(patched)[FREE[20:]], outputs(model)[FREE[20:]], atol=0.05)
     if kind == "file":
+        assert constructor.verify(patched, rules=RULES).proved
         patched.save(patched := tmp_path / "p.onnx")
         old, new = onnx.load(model).graph, onnx.load(patched).graph
         assert (old.input, old.output) == (new.input, new.output)
@@ -127,5 +128,5 @@ def test_what_cannot_take_rules_is_refused(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             constructor.patch(model, rules=rules)
-    with pytest.raises(InputError, match="Cannot verify"):
+    with pytest.raises(InputError, match="dense layers"):
         constructor.verify(tmp_path / "b.onnx", X[:9], answers(branched)[:9], rules=RULES)
