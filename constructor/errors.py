@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _KEYWORDS = {"encoding": "text_encoding=", "model": "network=", "no-header": "header=False"}
-_SWITCHES = ("header", "drop-unlabelled")
+_SWITCHES = ("header", "drop-unlabelled", "tight")
 _VALUES = (
     r"float32|float64|int8|auto|none|standard|drop|majority|keep|compact|accurate|paper|relu|"
     r"leaky_relu|point|comma|semicolon|day-first|month-first|means|layers|any|first|priority"

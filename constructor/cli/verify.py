@@ -86,7 +86,7 @@ def verify(
     if data is None and rules is None:
         raise InputError("Missing argument 'DATA'. Give a table of rows, or --rules.")
     with progress(quiet):
-        subject = open_any(model, split_names(class_names))
+        subject = open_any(model, split_names(class_names), rules=rules is not None)
         network, dataset = subject.model, None
         if data is not None:
             dataset = load_for_model(

@@ -85,6 +85,10 @@ def _decide_rows(
         least_leads[rows], wrong[rows] = least, most < 0
         floating[rows] = least > needed_lead(model, arithmetic)
 
+    if len(rows := np.flatnonzero(~floating & ~wrong)) and _may_step(model):
+        floating[rows], _, _, leads = decide_rows(model, X[rows], y[rows])
+        least_leads[rows] = np.fmax(least_leads[rows], leads)
+
     exact = floating.copy()
     rows = np.flatnonzero(~exact & ~wrong)
     least, most = _lead_bounds(model, X, y, rows, Arithmetic(None, tight=True), jobs)
@@ -136,6 +140,13 @@ def _lead_bounds(
     leads = np.empty((len(rows), 2))
     leads[order] = map_blocks(run, weights, len(rows), "Proving rows", jobs, step)
     return np.nextafter(leads[:, 0], -np.inf), np.nextafter(leads[:, 1], np.inf)
+
+
+def _may_step(model: Model) -> bool:
+    """Whether a node reads one feature alone, as the face of a rule in a patched network does."""
+    relus = all(f.activation and f.activation.name == "relu" for f in model.layers[:-1])
+    single = np.count_nonzero(model.layers[0].weight, axis=1) == 1
+    return relus and len(model.hidden) > 1 and bool(single.any())
 
 
 def _are_numbers(model: Model, X: np.ndarray) -> bool:

@@ -20,14 +20,14 @@ from constructor.model.layers import Model
 from constructor.model.schema import Column, Label, Schema
 from constructor.proof.certificate import Certificate, Radii
 from constructor.proof.claims import Outcome
-from constructor.proof.graphs.opening import GRAPHS, open_graph, verify_graph
+from constructor.proof.graphs.opening import GRAPHS, open_graph, stated_by_patch, verify_graph
 from constructor.proof.hashes import hash_data
 from constructor.proof.integer.conflicts import resolve_equal_codes
 from constructor.proof.margin import stated_balls
 from constructor.proof.radius import check_radius, check_units, norm_name
 from constructor.proof.radius_summary import are_cheap, summarise_radii
 from constructor.proof.readers.metadata import margin_units
-from constructor.proof.readers.onnx_reader import Classifier, read_file
+from constructor.proof.readers.onnx_reader import Classifier, read_file, read_onnx
 from constructor.proof.rules.asking import RuleCheck, obedience
 from constructor.proof.rules.prove import Obedience
 from constructor.proof.skipping import rows_to_verify
@@ -95,7 +95,7 @@ def verify(
     >>> constructor.verify(network, X, ["even", "odd", "odd", "odd"]).failed_rows
     (3,)
     """
-    subject = open_any(network, class_names, X)
+    subject = open_any(network, class_names, X, rules is not None)
     asked = RuleCheck.taken_from(reading, rules)
     if asked is not None and X is None and y is None:
         return verify_dataset(
@@ -110,13 +110,18 @@ def verify(
     return verify_dataset(subject, dataset, radius, norm, units, jobs, obeyed)
 
 
-def open_any(network: Any, class_names: Sequence[Label] | None = None, X: Any = None) -> Subject:
+def open_any(
+    network: Any, class_names: Sequence[Label] | None = None, X: Any = None, rules: bool = False
+) -> Subject:
     """`open_subject` for a chain of dense layers, and the general graph for any other network."""
     try:
-        return open_subject(network, class_names, tuple(getattr(X, "shape", ()))[1:])
+        subject = open_subject(network, class_names, tuple(getattr(X, "shape", ()))[1:])
     except InputError as refusal:
         model, run = open_graph(network, X, refusal)
-    return replace(_foreign(Classifier(model, labels=model.labels), class_names), run=run)
+        return replace(_foreign(Classifier(model, labels=model.labels), class_names), run=run)
+    if rules and subject.stated is None:
+        return replace(subject, stated=stated_by_patch(network, subject.model.columns))
+    return subject
 
 
 def open_subject(
@@ -130,6 +135,8 @@ def open_subject(
             return _foreign(classifier, class_names)
         schema = _by_its_tables(metadata.schema)
         subject = Subject(classifier, schema, margin_units(metadata.options), metadata.certificate)
+    elif hasattr(network, "to_onnx") and not hasattr(network, "model"):  # A patched graph.
+        return _foreign(read_onnx(network.to_onnx()), class_names)
     elif torch is not None and isinstance(network, torch.nn.Module):
         from constructor.proof.readers.torch_reader import from_torch, run_module
 

@@ -67,7 +67,8 @@ def obedience(
         raise InputError(
             "Rules can be proved only of a chain of dense layers with named activations."
         )
-    model, schema, stated = subject.model, subject.schema, subject.stated and subject.stated.rules
+    model, schema = subject.model, subject.schema
+    stated = None if subject.stated is None else subject.stated.rules
     seconds = SECONDS if check.time_limit is None else check.time_limit
     if not ((is_number(seconds) or seconds == np.inf) and seconds > 0):
         raise InputError(f"--time-limit must be a number of seconds over 0, not {seconds!r}.")
