@@ -1,44 +1,45 @@
-"""Compile a decision table with categorical columns to an ONNX file that provably follows it.
+"""Compile a decision table to an ONNX file that provably equals it on every input.
 
     python examples/decision_table.py
 
 decision_table_runtime.py then runs the file without this package.
 """
 
-from itertools import product
-
 import pandas as pd
 
 import constructor
 
-
-def shipping_table() -> pd.DataFrame:
-    """Every case of some made-up shipping rules. Yours would come from pd.read_excel."""
-    cases = product(
-        ["domestic", "europe", "overseas"],
-        ["standard", "business", "priority"],
-        [False, True],
-        [1, 2, 5, 10, 20, 30],
-    )
-    rows = [(*case, carrier(*case)) for case in cases]
-    return pd.DataFrame(rows, columns=["region", "service", "hazardous", "kilograms", "carrier"])
-
-
-def carrier(region: str, service: str, hazardous: bool, kilograms: int) -> str:
-    if hazardous:
-        return "refused" if region == "overseas" else "freight"
-    if kilograms >= 20 and service != "priority":
-        return "freight"
-    if service == "priority":
-        return "courier" if region == "domestic" else "air"
-    return "air" if region == "overseas" and service == "business" else "post"
+# Some made-up shipping rules, of which the first that applies decides. Yours could as well be the
+# path of a CSV, Excel or DMN file.
+RULES = pd.DataFrame(
+    [
+        ["overseas", "-", "true", "-", "refused"],
+        ["-", "-", "true", "-", "freight"],
+        ["-", "not(priority)", "-", ">=20", "freight"],
+        ["domestic", "priority", "-", "-", "courier"],
+        ["-", "priority", "-", "-", "air"],
+        ["overseas", "business", "-", "-", "air"],
+        ["domestic, europe", "-", "-", "<20", "post"],
+        ["overseas", "standard", "-", "[0..2]", "post"],
+    ],
+    columns=["region", "service", "hazardous", "kilograms", "carrier"],
+)
+DOMAIN = {
+    "region": ["domestic", "europe", "overseas"],
+    "service": ["standard", "business", "priority"],
+    "kilograms": (0, 1000),
+}
 
 
 def main() -> None:
-    table = shipping_table()
-    network = constructor.build(table.drop(columns="carrier"), table["carrier"])
+    network = constructor.build(rules=RULES, hit_policy="first", domain=DOMAIN)
     network.save("shipping.onnx")
+    print(*network.notes, sep="\n")
     print(f"Wrote shipping.onnx: hidden layers {network.hidden}, {network.certificate}.")
+
+    changed = RULES.replace(">=20", ">20").replace("<20", "<=20")
+    verdict = constructor.verify("shipping.onnx", rules=changed, hit_policy="first")
+    print(f"Against a table in which 20 kilograms still go by post, it is {verdict}.")
 
 
 if __name__ == "__main__":

@@ -11,10 +11,12 @@ import os
 import numpy as np
 
 ORDERS = [
-    {"region": "domestic", "service": "standard", "hazardous": False, "kilograms": 2},
+    {"region": "domestic", "service": "standard", "hazardous": False, "kilograms": 19.99},
+    {"region": "domestic", "service": "standard", "hazardous": False, "kilograms": 20},
     {"region": "overseas", "service": "priority", "hazardous": False, "kilograms": 30},
     {"region": "overseas", "service": "business", "hazardous": True, "kilograms": 5},
     {"region": "antarctica", "service": "standard", "hazardous": False, "kilograms": 1},
+    {"region": "domestic", "service": "standard", "hazardous": False, "kilograms": -1},
 ]
 
 
@@ -26,7 +28,7 @@ def code(column: dict, value: object) -> float:
 
 
 def decide(path: str, orders: list[dict]) -> list[str | None]:
-    """The label of each order, or None if the table has no meaning for one of its values."""
+    """The label of each order, or None if it is outside the domain or no rule applies."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 

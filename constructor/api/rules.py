@@ -66,7 +66,7 @@ def from_rules(
     fate = "valid is false there" if table.default is None else "The default class is given there"
     models = [model]
     del model  # The weights may be large, and the proof reads a copy of its own.
-    specification = Specification(None, rules=Obedience(found.rules, gaps=True))
+    specification = Specification(None, rules=Obedience(found.rules, gaps=True, closed=True))
     network = _proved(models, specification, schema, recorded, faces, options.jobs)
     notes = (*table.notes, *found.notes(f"{fate}."))
     return Ruled(replace(network, notes=tuple(map(for_caller, notes))), found)

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constructor.construction.rules.cells import RuleCells
+from constructor.construction.rules.cells import RuleCells, rule_cells
+from constructor.data.rules.binding import Rules
 from constructor.data.rules.boxes import Boxes
+from constructor.data.rules.check import Review
 from constructor.data.rules.space import Space
 from constructor.errors import InputError, TooLargeError
 from constructor.model.activations import Nonlinearity
@@ -48,11 +50,7 @@ def rule_layers(
 ) -> list[Dense]:
     """Faces, cells, perhaps a layer for overlaps, and logits: at least 1 for the class that the
     rules give, and at most 0 for the others. With a ``quantiser``, the faces read its outputs."""
-    number: dict[Face, int] = {}
-    bounds = [
-        [number.setdefault(face, len(number)) for face in faces]
-        for faces in _faces(cells.boxes, space, encoding)
-    ]
+    number, bounds = _shared_faces(cells.boxes, space, encoding)
     faces, count, dtype = max(len(number), 1), max(len(bounds), 1), space.dtype
     check_size((len(encoding.source), faces, count, classes), max_nodes)
     first = Dense(np.zeros((faces, len(encoding.source)), dtype), np.zeros(faces, dtype), RELU)
@@ -82,6 +80,14 @@ def rule_layers(
     return [*layers, output]
 
 
+def refuse_if_hopeless(rules: Rules, encoding: Encoding) -> None:
+    """Refuse a large table before it is searched for gaps, if it is too large even without any."""
+    if len(rules.boxes) ** 2 * 2 * len(rules.space.columns) > MAX_WEIGHTS and not rules.rank.any():
+        cells = rule_cells(Review(rules, (), True, np.ones(len(rules.boxes), bool)), may_rest=True)
+        number, bounds = _shared_faces(cells.boxes, rules.space, encoding)
+        check_size((len(encoding.source), len(number), len(bounds), len(rules.classes)), None)
+
+
 def check_size(widths: tuple[int, ...], max_nodes: int | None) -> None:
     """Refuse layers of these ``widths``, from the features to the logits, if they are too large."""
     weights, nodes = int(np.dot(widths[:-1], widths[1:])), sum(widths[1:-1])
@@ -96,6 +102,15 @@ def check_size(widths: tuple[int, ...], max_nodes: int | None) -> None:
             f"{weights:,} weights, and the limit is {MAX_WEIGHTS:,}. Rules that share their "
             "thresholds need fewer."
         )
+
+
+def _shared_faces(
+    boxes: Boxes, space: Space, encoding: Encoding
+) -> tuple[dict[Face, int], list[list[int]]]:
+    """The number of each distinct face, and the numbers of each box's faces."""
+    number: dict[Face, int] = {}
+    faces = _faces(boxes, space, encoding)
+    return number, [[number.setdefault(face, len(number)) for face in own] for own in faces]
 
 
 def _faces(boxes: Boxes, space: Space, encoding: Encoding) -> list[list[Face]]:

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from constructor.construction.rules.cells import rule_cells
 from constructor.construction.rules.domain import on_widest_domain
 from constructor.construction.rules.integer import integer_obeying
-from constructor.construction.rules.layers import RELU, check_size, rule_layers
+from constructor.construction.rules.layers import RELU, check_size, refuse_if_hopeless, rule_layers
 from constructor.data.rules.binding import Rules
 from constructor.data.rules.check import Review, review
 from constructor.data.rules.space import Space
@@ -28,7 +28,8 @@ Fitted = TypeVar("Fitted", bound=Model)
 
 def table_network(rules: Rules, encoding: Encoding, max_nodes: int | None) -> tuple[Model, Review]:
     """The network that gives the table's label, and abstains in its gaps; and the table's check."""
-    found = review(on_widest_domain(rules))
+    refuse_if_hopeless(rules := on_widest_domain(rules), encoding)
+    found = review(rules)
     space, cells = found.rules.space, rule_cells(found, may_rest=True)
     layers = rule_layers(cells, space, encoding, len(rules.classes), max_nodes)
     return Model(encoding, None, tuple(layers), domain=replace(space.domain, abstains=True)), found

@@ -22,7 +22,7 @@ _INTERVAL = re.compile(r"([\[\](])(.+?)\.\.(.+)([\[\])])", re.DOTALL)
 _BETWEEN = re.compile(r"\.\.| to |[-\u2013]")
 _EXPRESSION = re.compile(r'[<>=*()\[\]{}?"^]|\+.|\s[-/]\s|\s(and|or|in)\s|^not\s|\.\.|^null$')
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
-_SIGNS = {"≥": ">=", "≤": "<=", "≠": "!=", "\u2212": "-", "“": '"', "”": '"'}
+_SIGNS = str.maketrans({"≥": ">=", "≤": "<=", "≠": "!=", "\u2212": "-", "“": '"', "”": '"'})
 
 
 class Unreadable(Exception):
@@ -84,7 +84,7 @@ def parse_condition(cell: str, dialect: Dialect) -> Condition:
     if text in ("", "-") or (not dialect.strict and text in ("*", "\u2013", "\u2014")):
         return ANY
     if not dialect.strict and '"' not in text:
-        body = _plain_commas(text.translate(str.maketrans(_SIGNS)), dialect.decimal)
+        body = _plain_commas(text.translate(_SIGNS), dialect.decimal)
     negation = re.fullmatch(r"(?:not|NOT|Not)\s*\((.*)\)", body, re.DOTALL)
     pieces = _split(negation[1] if negation else body)
     if len(pieces) == 1 and pieces[0].startswith(("!=", "<>")):
@@ -172,7 +172,7 @@ def _literal(text: str, dialect: Dialect) -> Value | None:
         if (value := _date(found[1] or found[2] or "", dialect)) is None:
             raise Unreadable("does not hold a date.")
         return value
-    return None if dialect.strict else _date(text, dialect)
+    return None if dialect.strict or text[:1] in "<>[](" else _date(text, dialect)
 
 
 def _date(text: str, dialect: Dialect) -> Value | None:

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +11,21 @@ import numpy as np
 
 from constructor.data.arrays import cell_text
 from constructor.data.formats.streams import opened, peek
-from constructor.data.labels import find_class, read_labels
+from constructor.data.labels import find_class
 from constructor.data.numbers import parse_number
-from constructor.data.reading import Reading, checked_reading
+from constructor.data.reading import checked_reading
 from constructor.data.rules import dmn
 from constructor.data.rules.feel import ANY, Dialect, Unreadable, parse_condition
+from constructor.data.rules.sheets import cells_in_memory, from_cells
 from constructor.data.rules.table import (
     POLICIES,
     Input,
-    Rule,
     RuleTable,
-    cell_fault,
-    check_count,
-    combined,
     with_kinds,
 )
 from constructor.data.sources import Purpose, read_source
 from constructor.data.table import (
-    LABEL_NAMES,
-    TEXT,
-    Table,
-    column_names,
     find_name,
-    folded,
     split_lists,
 )
 from constructor.errors import InputError
@@ -44,7 +35,6 @@ from constructor.options import check_choice
 from constructor.support.wording import counted, listed, quoted
 
 _XML = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<\0?[?!a-zA-Z]")
-_REMARKS = re.compile(r"#|rule(id|no|number|name)?|id|comments?|notes?|description|annotations?")
 _FOR_ROWS = ("labels", "drop_unlabelled", "classes", "parts", "first_index")
 
 
@@ -74,13 +64,13 @@ def read_rules(
     options: RuleOptions = RuleOptions(),
     *,
     default: Any = None,
-    outputs: Sequence[str | None] = (),
+    schema: Schema | None = None,
     **reading: Any,
 ) -> RuleTable:
     """The table in a file, a data frame, a mapping of columns or a list of mappings.
 
-    ``default`` is the label for inputs that hit no rule. ``outputs`` are names by which to know
-    the output column. The inputs' ``domain``, ``integer`` and ``step`` are left to `narrowed`.
+    ``default`` is the label for inputs that hit no rule. A network's ``schema`` helps to tell
+    the output from the inputs. ``domain``, ``integer`` and ``step`` are left to `narrowed`.
     """
     for key in _FOR_ROWS:
         if reading.get(key) is not None:
@@ -92,10 +82,10 @@ def read_rules(
     elif options.decision is not None:
         raise InputError("--decision picks a table of a DMN file, and these rules are in none.")
     elif name is None:
-        table = _from_cells(_in_memory(source), how, outputs)
+        table = from_cells(cells_in_memory(source), how, schema)
     else:
         cells, _ = read_source(name, how, Purpose(np.dtype(np.float64), labelled=False))
-        table = _from_cells(cells, how, outputs)
+        table = from_cells(cells, how, schema)
     table = _with_policy(with_kinds(table), options)
     if default is not None:
         table = replace(table, default=_known_or_new(table.labels, default), chosen_default=True)
@@ -113,7 +103,7 @@ def read_beside_rows(
 ) -> RuleTable:
     """`read_rules` and `narrowed`, where the ``reading`` options are those of a file of rows."""
     shared = {name: reading.get(name) for name in ("decimal", "dates")}
-    table = read_rules(source, options, default=default, outputs=[schema.label], **shared)
+    table = read_rules(source, options, default=default, schema=schema, **shared)
     return narrowed(table, options, [column.name for column in schema.columns])
 
 
@@ -192,92 +182,6 @@ def _dmn_content(name: str) -> bytes | None:
     with opened(path, name) as stream:
         is_xml = path.suffix.lower() == ".dmn" or _XML.match(peek(stream, 64))
         return stream.read(dmn.MAX_BYTES + 1) if is_xml else None
-
-
-def _in_memory(source: Any) -> Table:
-    import pandas as pd
-
-    try:
-        frame = pd.DataFrame(source.to_pandas() if hasattr(source, "to_pandas") else source)
-    except (ValueError, TypeError) as error:
-        raise InputError("--rules takes a path, or a data frame with one rule a row.") from error
-    check_count("the rules", len(frame))
-    columns = tuple(np.array(frame.iloc[:, at].tolist(), object) for at in range(frame.shape[1]))
-    names, named = column_names(list(map(str, frame.columns))), frame.columns.dtype.kind != "i"
-    return Table(names, columns, np.arange(len(frame)), named, source="the rules")
-
-
-def _from_cells(cells: Table, reading: Reading, hints: Sequence[str | None]) -> RuleTable:
-    check_count(cells.source, len(cells.rows))
-    results, tested, notes = _roles(cells, reading, hints)
-    places = [cells.where([row]) for row in range(len(cells.rows))]
-    dialect = Dialect(False, reading.decimal, reading.dates)
-    parse = cache(lambda text: parse_condition(text, dialect))
-    columns = []
-    for index in tested:
-        column = []
-        for text, place in zip(map(cell_text, cells.columns[index].tolist()), places, strict=True):
-            try:
-                column.append(parse(text))
-            except Unreadable as why:
-                raise cell_fault(cells.source, place, cells.names[index], text, str(why)) from None
-        columns.append(column)
-        if reading.decimal is None and (
-            lists := [c.text for c in column if re.fullmatch(r"-?\d+,\d+", c.text)]
-        ):
-            if cells.separator == ";":
-                raise InputError(
-                    f"In {cells.source}, {quoted(lists[0])} may be a list or one number. "
-                    "Give --decimal point for a list, or --decimal comma."
-                )
-            notes.append(f"{quoted(lists[0])} is read as a list of two numbers; see --decimal.")
-    outputs = zip(*(_labels(cells, index) for index in results), strict=True)
-    labels, words = combined(cells.source, list(outputs)), _named(cells, reading.categorical)
-    return RuleTable(
-        tuple(Input(cells.names[at], "category" if at in words else None) for at in tested),
-        tuple(map(Rule, zip(*columns, strict=True), labels, places)),
-        " / ".join(cells.names[index] for index in results),
-        cells.source,
-        named=cells.named,
-        notes=(*cells.notes, *notes),
-    )
-
-
-def _named(cells: Table, items: Iterable[Any], flag: str = "--categorical") -> list[int]:
-    items = split_lists(items, lambda item: cells.look_up(item) is not None)
-    return [cells.find(item, flag) for item in items]
-
-
-def _roles(
-    cells: Table, reading: Reading, hints: Sequence[str | None]
-) -> tuple[list[int], list[int], list[str]]:
-    """The output columns, the input columns, and a note on those that are left out."""
-    results = _named(cells, _items(reading.label), "--label")
-    for name in filter(None, () if results else (*hints, *LABEL_NAMES[:3])):
-        if not results and (found := find_name(cells.names, name)) is not None:
-            results = [found]
-    kept = {*results, *_named(cells, reading.keep, "--keep")}
-    remarks = [at for at, name in enumerate(cells.names) if _REMARKS.fullmatch(folded(name))]
-    dropped = sorted({*remarks} - kept | {*_named(cells, reading.drop, "--drop")})
-    free = [at for at in range(len(cells.names)) if at not in dropped]
-    results = results or free[-1:]
-    if not (tested := [at for at in free if at not in results]):
-        raise InputError(f"{cells.source} needs at least one input column and one output column.")
-    left_out = listed(quoted(cells.names[at]) for at in dropped)
-    return results, tested, [f"No inputs of the rules: {left_out}; see --keep."] * bool(dropped)
-
-
-def _labels(cells: Table, index: int) -> list[Label]:
-    values = cells.columns[index].tolist()
-    values = [re.sub(r'^"([^"]*)"$', r"\1", v) if isinstance(v, str) else v for v in values]
-    for row, text in enumerate(map(cell_text, values)):
-        if text.strip() in ("", "-"):
-            raise cells.fault(row, index, "the rule has no output.")
-    column = np.array(values, object)
-    if cells.written:
-        column = np.array([cell_text(value) for value in column], TEXT)
-    classes, y = read_labels(replace(cells, labels=column, label=cells.names[index]))
-    return [classes[k] for k in y]
 
 
 def _with_policy(table: RuleTable, options: RuleOptions) -> RuleTable:

@@ -81,9 +81,9 @@ def obedience(
     if has_rows:
         table = read_beside_rows(check.source, check.options, schema, reading, check.default_class)
     else:
-        outputs, names = [schema.label], [column.name for column in schema.columns]
+        names = [column.name for column in schema.columns]
         table = read_rules(
-            check.source, check.options, default=check.default_class, outputs=outputs, **reading
+            check.source, check.options, default=check.default_class, schema=schema, **reading
         )
         table = narrowed(table, check.options, names)
     if gaps == "invalid" and table.default is None and stated and stated.chosen_default:

@@ -1,11 +1,15 @@
 """What a network's own weights say about boxes: its features on one, and where its cells are 0."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from constructor.data.rules.boxes import Boxes
 from constructor.data.rules.space import Space
 from constructor.model.encoding import Encoding, Feature
+from constructor.model.layers import Dense, Model
 from constructor.proof.rules.enclosure import Enclosure
 
 
@@ -66,6 +70,22 @@ def cell_boxes(enclosure: Enclosure, space: Space) -> Boxes | None:
     low = np.where(space.optional & ~present, -np.inf, space.up(boxes.low))
     end = np.where(space.optional & ~present, np.maximum(boxes.end, space.up(low)), boxes.end)
     return space.snapped(Boxes(low, end, boxes.allowed, space.owner))
+
+
+def with_cells(model: Model, kept: np.ndarray) -> Model:
+    """``model`` with only the ``kept`` nodes of layer 2, and the nodes of layer 1 that they read.
+
+    Where the others are 0 and nothing overflows, it has the same sums.
+    """
+
+    def part(layer: Dense, nodes: Any, inputs: Any) -> Dense:
+        arrays = {key: x[nodes] for key, x in vars(layer).items() if isinstance(x, np.ndarray)}
+        return replace(layer, **arrays | {"weight": arrays["weight"][:, inputs]})
+
+    (first, second, third, *rest), every = model.layers, slice(None)
+    faces = np.union1d(np.flatnonzero(second.weight[kept].any(axis=0)), [0])
+    layers = part(first, faces, every), part(second, kept, faces), part(third, every, kept)
+    return replace(model, layers=(*layers, *rest))
 
 
 def _open_sides(enclosure: Enclosure, space: Space) -> tuple[Boxes, np.ndarray]:

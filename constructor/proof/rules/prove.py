@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from constructor.data.rules.binding import Rules
+from constructor.data.rules.boxes import Boxes
 from constructor.data.rules.space import Space
 from constructor.errors import InputError
 from constructor.model.domain import Domain
@@ -31,6 +32,7 @@ class Obedience:
     """A network must give the label of the ``rules`` on every input that one applies to.
 
     gaps: and its output ``valid`` must be false on all others.
+    closed: so it must for the categories that the domain leaves out.
     stated: the domain that its maker claims, which is checked as well as the graph's own.
     seconds: the search gives up after so long.
     """
@@ -39,6 +41,7 @@ class Obedience:
     gaps: bool = False
     stated: Coverage | None = None
     seconds: float = math.inf
+    closed: bool = False
 
 
 def prove_rules(
@@ -57,9 +60,10 @@ def prove_rules(
         )
         if not len(asked.rules.boxes):
             raise InputError(f"No rule of {table.source} applies to any input of the domain.")
+        gaps = (rules.space.everything if asked.closed else rules.within)[: int(asked.gaps)]
         wrong: list[Counterexample] = []
         for each in models if len(rules.boxes) else ():
-            found, unsettled = _decide(each, rules, asked.gaps, asked.seconds / len(models))
+            found, unsettled = _decide(each, rules, gaps, asked.seconds / len(models))
             wrong, undecided = wrong + found, unsettled | undecided
     outcome = Outcome(
         not wrong and not undecided, counterexamples=tuple(wrong[:_MOST_COUNTEREXAMPLES])
@@ -147,7 +151,7 @@ def claimed_space(model: Model, asked: Obedience) -> Space:
 
 
 def _decide(
-    model: Model, rules: Rules, gaps: bool, seconds: float
+    model: Model, rules: Rules, gaps: Boxes, seconds: float
 ) -> tuple[list[Counterexample], dict[str, str]]:
     """The inputs that run wrong; and, if there are none, why each rule that is left open is so."""
     search = Search(model, rules, gaps, seconds)

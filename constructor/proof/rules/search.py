@@ -19,11 +19,12 @@ from constructor.model.layers import Model
 from constructor.proof.bounds.intervals import needed_lead
 from constructor.proof.rules import linear
 from constructor.proof.rules.answers import NO_ANSWER, abstains, judge, row_logits
-from constructor.proof.rules.cells import cell_boxes, feature_ends
+from constructor.proof.rules.cells import cell_boxes, feature_ends, with_cells
 from constructor.proof.rules.enclosure import Ends, enclosure_of
 from constructor.proof.rules.splitting import bisect, influence, random_rows
 from constructor.support import progress
 
+_GROUP = 64  # Goals that share one small copy of a wide network.
 _BREADTH = 2**22  # Numbers in waiting boxes, past which the search goes depth first.
 
 
@@ -45,9 +46,12 @@ class _Work:
 
 
 class Search:
-    """After `run`, ``wrong`` holds rows that run wrong, and ``undecided`` the goals left open."""
+    """After `run`, ``wrong`` holds rows that run wrong, and ``undecided`` the goals left open.
 
-    def __init__(self, model: Model, rules: Rules, gaps: bool, seconds: float) -> None:
+    In ``gaps``, one box or none, an input that hits no rule must get no answer.
+    """
+
+    def __init__(self, model: Model, rules: Rules, gaps: Boxes, seconds: float) -> None:
         self.model, self.rules, self.space, self.gaps = model, rules, rules.space, gaps
         self.enclosure, self.random = enclosure_of(model), np.random.default_rng(0)
         self.label = np.append(rules.label, NO_ANSWER)
@@ -62,20 +66,20 @@ class Search:
 
     def run(self) -> None:
         """Search until all is settled, some inputs run wrong, or the time is up."""
-        goals = Boxes.joined([self.rules.boxes, *[self.rules.within] * self.gaps])
+        goals = Boxes.joined([self.rules.boxes, self.gaps])
         step, size = self.enclosure.block, goals.low.shape[1] + len(goals.owner)
-        roots = _Work(goals, np.arange(len(goals)))
-        queue = deque(roots[first : first + step] for first in range(0, len(goals), step))
-        waiting, done = len(goals), 0
+        roots = self._screened(_Work(goals, np.arange(len(goals))))
+        waiting, done, count = len(roots.goal), 0, len(roots.goal)
+        queue = deque(roots[first : first + step] for first in range(0, count, step))
         with suppress(OutOfSteps):
             # Each goal gets one look, so that there is a counterexample for more than the first.
-            while queue and (not self.wrong or done < len(goals)) and not self.out_of_time:
-                deep = waiting * size > _BREADTH and done >= len(goals)
+            while queue and (not self.wrong or done < count) and not self.out_of_time:
+                deep = waiting * size > _BREADTH and done >= count
                 parts = [queue.pop() if deep else queue.popleft()]
                 while queue and sum(len(part.goal) for part in parts) < step // 2:
                     parts.append(queue.pop() if deep else queue.popleft())
                 queue.append(work := _Work.joined(parts))  # It counts as open until it is done.
-                rest = self._advance(work, samples=16 if done < len(goals) else 1)
+                rest = self._advance(work, samples=16 if done < count else 1)
                 queue.pop()
                 queue.extend(rest[at : at + step] for at in range(0, len(rest.goal), step))
                 waiting, done = waiting + len(rest.goal) - len(work.goal), done + len(work.goal)
@@ -91,12 +95,34 @@ class Search:
         while not self.out_of_time:
             yield True
 
+    def _silent(self, cells: Boxes, work: _Work) -> np.ndarray:
+        """For each cell and box, whether the cell is 0 on the box's part of its goal."""
+        apart = ~cells.meets(work.boxes) | ~cells.filled[:, None]
+        return np.asarray(apart | (self.home[:, None] < self.stronger[work.goal]))
+
+    def _screened(self, work: _Work) -> _Work:
+        """The goals that are left after a look at only the few cells that reach into each."""
+        encoding, left = self.model.encoding, np.ones(len(work.goal), bool)
+        if self.cells is None or len(self.cells) < 4 * _GROUP:
+            return work
+        if not self.enclosure.run(*feature_ends(encoding, self.space, self.space.everything))[
+            -1
+        ].sound[0]:
+            return work
+        for first in range(0, len(left), _GROUP):
+            progress.report("Proving the rules", first, len(left))
+            group = work[at := slice(first, first + _GROUP)]
+            silent = self._silent(self.cells, group)
+            if self.out_of_time or not len(kept := np.flatnonzero(~silent.all(axis=1))):
+                continue
+            ends = feature_ends(encoding, self.space, group.boxes)
+            logits = enclosure_of(with_cells(self.model, kept)).run(*ends, silent[kept])[-1]
+            left[at] = ~judge(self.model, logits, self.label[group.goal])[0]
+        return work[left]
+
     def _advance(self, work: _Work, samples: int) -> _Work:
         """Settle what can be settled, try a few inputs in the other boxes, and split those."""
-        silent = None
-        if self.cells is not None:
-            silent = ~self.cells.meets(work.boxes) | ~self.cells.filled[:, None]
-            silent |= self.home[:, None] < self.stronger[work.goal]
+        silent = None if self.cells is None else self._silent(self.cells, work)
         low, high = feature_ends(self.model.encoding, self.space, work.boxes)
         values = self.enclosure.run(low, high, silent)
         label = self.label[work.goal]
@@ -183,7 +209,7 @@ class Search:
             return
         hits = self.rules.first_hits(X)
         wrong = judge(self.model, row_logits(self.enclosure, X), self.label[hits])[1]
-        for at in np.flatnonzero(wrong & ((hits >= 0) | self.gaps)):
+        for at in np.flatnonzero(wrong & ((hits >= 0) | bool(len(self.gaps)))):
             self.wrong.setdefault(int(hits[at]), X[at])
 
 

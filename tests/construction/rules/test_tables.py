@@ -88,6 +88,14 @@ def test_a_word_that_no_rule_names_passes_a_negation():
         constructor.build(rules=frame, domain={"road": ["dry", "wet"]}).predict(rows)
 
 
+def test_a_category_that_the_domain_leaves_out_gets_no_answer():
+    rules = {"road": ["dry", "ice", "-"], "action": ["go", "stop", "slow"]}
+    network = constructor.build(rules=rules, hit_policy="first", domain="road=dry,wet")
+    rows = pd.DataFrame({"road": ["dry", "ice", "wet"]})
+    assert network.predict(rows).tolist() == ["go", None, "slow"]
+    assert network.certificate.rules.domain[0]["categories"] == ["dry", "wet"]
+
+
 def test_the_file_is_format_2_and_keeps_its_certificate(braking, tmp_path, edit):
     network = constructor.build(rules=braking)
     network.save(tmp_path / "m.onnx")

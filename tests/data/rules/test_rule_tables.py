@@ -63,6 +63,7 @@ def test_every_format_gives_the_same_rules(braking, tmp_path):
     frame.to_excel(tmp_path / "r.xlsx", index=False)
     frame.to_parquet(tmp_path / "r.parquet")
     frame.to_csv(tmp_path / "r.txt", sep=";", index=False, encoding="utf-16")
+    frame.to_csv(tmp_path / "r.csv")
     sources = [frame, frame.to_dict("records"), *tmp_path.glob("r.*")]
     assert {read_rules(source).sha256 for source in sources} == {read_rules(braking).sha256}
     assert read_rules(frame.replace("<20", "< 20.0")).sha256 == read_rules(frame).sha256

@@ -61,6 +61,22 @@ def test_a_changed_weight_is_refuted_or_changes_no_answer(random_table, edit, or
     assert "refuted" in verdicts
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_one_moved_face_among_hundreds_of_cells(edit, ort_labels, dtype):
+    grid = [
+        (f"[{i}..{i + 1})", f"[{j}..{j + 1})", (i + 2 * j) % 5)
+        for i in range(18)
+        for j in range(18)
+    ]
+    rules = pd.DataFrame(grid, columns=["a", "b", "y"])
+    network = constructor.build(rules=rules, dtype=dtype)
+    assert network.hidden == (72, 324)
+    file = edit(network.to_onnx())
+    file.change("bias1", lambda bias: bias - (np.arange(72) == 50))
+    found = constructor.verify(file.save(), rules=rules).counterexamples[0]
+    assert ort_labels(file.path.read_bytes(), [found.input])[0] == found.got != found.expected
+
+
 def test_the_same_function_written_another_way_is_proved(braking):
     cells = [
         ["<30", "-", "go"],
