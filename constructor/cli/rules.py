@@ -153,10 +153,7 @@ def describe_obedience(certificate: "Certificate", space: "Space") -> list[str]:
             lines.append("Nothing is promised where no rule applies.")
         elif rules.default is None:
             lines.append("Its output valid is true where a rule applies, and false elsewhere.")
-    outside = (
-        "valid is false outside the graph's own"
-        if rules.guarded
-        else "nothing is promised outside it"
-    )
-    lines.append(f"The domain ({outside}):")
+    if rules.guarded:
+        lines.append("Outside the domain that the network was built for, valid is false.")
+    lines.append("The domain of these claims:")
     return lines + [f"  {name}: {words}" for name, words in domain_in_words(space, rules.domain)]
