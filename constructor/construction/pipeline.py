@@ -158,6 +158,7 @@ def as_saved(model: Model) -> tuple[Model, bytes | None]:
     graph = None
     if why_not_savable(model) is None and has_finite_weights(model):
         graph = write_graph(model)
+        del model  # Its weights may be large, and reading makes several copies.
         model = read_onnx(graph).model
     return model, graph
 

@@ -33,13 +33,16 @@ def test_own_decomposition(example):
 
 
 def test_the_decision_table_runs_without_this_package(example, monkeypatch):
-    table = example("decision_table.py")[1]["shipping_table"]()
+    printed, _ = example("decision_table.py")
+    assert "proved for 8 rules on every input" in printed and "Can never fire" not in printed
     for name in [name for name in sys.modules if name.split(".")[0] == "constructor"]:
         monkeypatch.setitem(sys.modules, name, None)
     printed, names = example("decision_table_runtime.py")
     answers = [line.split(" -> ")[1] for line in printed.splitlines()]
-    assert answers == ["post", "air", "refused", "not in the table"]
-    assert names["decide"]("shipping.onnx", table.to_dict("records")) == list(table["carrier"])
+    assert answers == ["post", "freight", "air", "refused", *["not in the table"] * 2]
+    order = {"region": "europe", "service": "standard", "hazardous": False}
+    orders = [order | {"kilograms": x} for x in (19.999998, 20, 1000, 1000.0001)]
+    assert names["decide"]("shipping.onnx", orders) == ["post", "freight", "freight", None]
 
 
 def test_figure_1(example):
