@@ -67,10 +67,12 @@ class Branch(nn.Module):
 class Patched(nn.Module):
     """``original``, with the ``branches`` added to the output of its Linear layer ``head``.
 
-    Without a ``head`` they are added to the module's own output. It takes and gives what
+    Without a ``head`` they are added to the module's own output. One of `ENDINGS` follows.
+    It takes and gives what
     ``original`` does. `constructor.patch` sets ``certificate``, ``options`` and ``notes``.
     """
 
+    ending = "logits"
     certificate: Any = None
     options: dict[str, Any]
     notes: tuple[str, ...] = ()
@@ -83,6 +85,11 @@ class Patched(nn.Module):
         self.options, self.training = {}, False
         self.branches.eval()
 
+    @property
+    def tap(self) -> str:
+        """The name of the features that enter the head."""
+        return LOGITS if self.head is None else self.head
+
     def forward(self, rows: torch.Tensor) -> Any:
         return self.tapped(rows, ())[0]
 
@@ -91,7 +98,8 @@ class Patched(nn.Module):
         if isinstance(rows, fx.Proxy):
             raise TypeError("torch.fx would leave out the patch. Use torch.export.")
         branches: list[Any] = list(self.branches)
-        seen: dict[str, Any] = {INPUT: rows}
+        # The module may go on to overwrite what it was given, so each tap is a copy.
+        seen: dict[str, Any] = {INPUT: rows.clone()}
         wanted = {*names, *(name for branch in branches for name in branch.taps)} - {INPUT, LOGITS}
 
         def patched(logits: torch.Tensor) -> torch.Tensor:
@@ -99,11 +107,11 @@ class Patched(nn.Module):
             for branch in branches:
                 change = branch([seen[name].unsqueeze(1).flatten(1) for name in branch.taps])
                 logits = logits + (change.squeeze(1) if logits.ndim == 1 else change)
-            seen[PATCHED] = logits
+            seen[PATCHED] = logits.clone()
             return logits
 
         def watch(name: str, given: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
-            seen[name] = given
+            seen[name] = given.clone()
             return patched(result) if name == self.head else result
 
         with watching(self.original, wanted | ({self.head} - {None}), watch):

@@ -9,14 +9,22 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto
 
-from constructor.construction.patch.host import MOST_TAPS, WIDEST_TAP, Attached, Host, two_columns
+from constructor.construction.patch.host import (
+    MOST_TAPS,
+    WIDEST_TAP,
+    Attached,
+    Host,
+    are_probabilities,
+    settled,
+    two_columns,
+)
 from constructor.errors import InputError
 from constructor.export.onnx_patch import PREFIX, before_patch, with_layers, with_patch
 from constructor.model.encoding import Encoding
 from constructor.model.layers import Model
 from constructor.model.patch import Patch
 from constructor.model.schema import Label
-from constructor.proof.graphs.ends import find_logits, part_after, read_ending
+from constructor.proof.graphs.ends import deciding_value, find_logits, part_after, read_ending
 from constructor.proof.graphs.files import patch_records, stated_rules
 from constructor.proof.graphs.reader import read_graph
 from constructor.proof.graphs.runtime import Runner, graph_input, row_shape, with_row_shape
@@ -53,15 +61,20 @@ class InGraph(Host):
             if node.op_type in ("Gemm", "MatMul") and not node.name.startswith(PREFIX)
         ]
         inner = list(dict.fromkeys(name for name in inner if name in made))[-MOST_TAPS:]
-        probe = np.zeros((5, len(self.encoding.codes)))
+        probe = np.random.default_rng(0).random((5, len(self.encoding.codes)))
         logits, *values = Runner(proto, [self.logits, *inner], self.shape, jobs)(probe)
         if logits.dtype not in (np.float32, np.float64) or len(logits) != len(probe):
             raise InputError(
                 "Cannot patch this graph: its logits are not float32 or float64 numbers, with a "
                 "row for each row of its input."
             )
+        if are_probabilities(logits):
+            raise InputError(
+                "Cannot patch this graph: its probabilities come from no last Softmax."
+            )
         self.dtype, self.logits_shape = logits.dtype, logits.shape[1:]
         ending = read_ending(proto, self.logits, self.logits_shape, self.dtype)
+        self.squashed = any(m.squashed or m.layers[0].activation for m in ending.models)
         self.schema, self.guessed_labels = foreign_schema(
             self.encoding, ending.model.n_classes, ending.labels, class_names
         )
@@ -80,6 +93,12 @@ class InGraph(Host):
             return X, two_columns(self.runner(X, [self.logits])[0])
         features, logits = self.runner(X, [self.names[0], self.logits])
         return features.reshape(len(X), -1), two_columns(logits)
+
+    def answers(self, X: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        def run(rows: np.ndarray) -> np.ndarray:
+            return Runner(self.proto, [deciding_value(self.proto)], self.shape, self.jobs)(rows)[0]
+
+        return settled(X, logits, run, self.squashed)
 
     def taps(self, X: np.ndarray) -> list[np.ndarray]:
         return [X, *self.runner(X, self.names[1:])] if self.names[1:] else super().taps(X)

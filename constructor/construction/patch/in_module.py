@@ -11,7 +11,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from constructor.construction.patch.host import MOST_TAPS, WIDEST_TAP, Attached, Host, two_columns
+from constructor.construction.patch.host import (
+    MOST_TAPS,
+    WIDEST_TAP,
+    Attached,
+    Host,
+    are_probabilities,
+    settled,
+    two_columns,
+)
 from constructor.errors import InputError
 from constructor.export.onnx_patch import one_logit
 from constructor.export.torch_module import to_torch
@@ -22,11 +30,9 @@ from constructor.model.schema import Label
 from constructor.model.torch_patch import (
     ENDINGS,
     INPUT,
-    LOGITS,
     PATCHED,
     Branch,
     Ending,
-    Head,
     Patched,
     watching,
 )
@@ -35,7 +41,6 @@ from constructor.proof.graphs import modules
 from constructor.proof.graphs.head import HeadClaim
 from constructor.proof.readers.torch_reader import from_torch
 from constructor.proof.verification import foreign_schema
-from constructor.support import progress
 
 
 class InModule(Host):
@@ -83,10 +88,10 @@ class InModule(Host):
         return self._values(X, self.names)
 
     def keep_to_head(self) -> None:
-        self.tolerance, self.names = 0.0, [LOGITS if self.module.head is None else self.module.head]
+        self.tolerance, self.names = 0.0, [self.module.tap]
         if any(branch.taps != tuple(self.names) for branch in self.module.branches):
             raise InputError("The module's earlier patch reads more than the features of its head.")
-        self.features = self._values(self.probe.flatten(1).cpu().numpy(), self.names)[0].shape[1:]
+        self.premises = ("The head is the last Linear layer. What follows it was only run.",)
 
     def attach(self, patch: Patch) -> Attached:
         new = (
@@ -95,15 +100,11 @@ class InModule(Host):
             else []
         )
         module = Patched(self.module.original, self.module.head, [*self.module.branches, *new])
+        module.ending = self.ending
         if self.tolerance is None:
             model = modules.read_module(module, self.shape, self.dtype)
         else:
-            model = replace(
-                modules.read_module(Head(module), self.features, self.dtype),
-                tolerance=self.tolerance,
-                squashed=self.ending not in ("logits", "argmax"),
-                saturating=self.ending == "sigmoid" and self.width > 1,
-            )
+            model = modules.read_head(module, self.shape, self.tolerance)
         return Attached(module, model, patch.nodes, patch.parameters)
 
     def dense(self) -> Model:
@@ -119,16 +120,18 @@ class InModule(Host):
         return module, from_torch(module, self.shape)
 
     def classes(self, attached: Attached, X: np.ndarray) -> np.ndarray | None:
+        if self.tolerance is not None:
+            return modules.head_classes(attached.network, X, self.shape)
         return modules.module_classes(attached.network, attached.model, X, self.shape)
 
+    def answers(self, X: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        def run(rows: np.ndarray) -> np.ndarray:
+            return modules.module_scores(self.module, rows, self.shape)
+
+        return settled(X, logits, run, self.ending not in ("logits", "argmax"))
+
     def _values(self, X: np.ndarray, names: list[str]) -> list[np.ndarray]:
-        found: list[list[np.ndarray]] = []
-        with torch.no_grad():
-            for rows in modules.blocks(self.module, X, self.shape):
-                progress.report("Running the network", len(found) * len(rows), len(X))
-                seen = self.module.tapped(rows, [name for name in names if name != PATCHED])[1]
-                found.append([seen[name].reshape(len(rows), -1).cpu().numpy() for name in names])
-        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+        return modules.tap_values(self.module, X, self.shape, names)
 
 
 def _survey(module: nn.Module, probe: torch.Tensor) -> tuple[dict[str, int], str | None, str]:
@@ -140,7 +143,7 @@ def _survey(module: nn.Module, probe: torch.Tensor) -> tuple[dict[str, int], str
         calls.append((name, given.shape, result.clone()))
 
     with torch.no_grad(), watching(module, layers, watch):
-        output = module(probe)
+        output = module(probe.clone())
     scores, counts = modules.scores_of(output), Counter(name for name, _, _ in calls)
     plain = [c for c in calls if counts[c[0]] == 1 and c[1][:-1] == (len(probe),)]
     widths = {name: shape[1] for name, shape, _ in plain}
@@ -150,14 +153,10 @@ def _survey(module: nn.Module, probe: torch.Tensor) -> tuple[dict[str, int], str
             alike = expected.shape == scores.flatten().shape and expected.dtype == scores.dtype
             if alike and torch.allclose(expected, scores.flatten(), rtol=1e-5, atol=1e-7):
                 return widths, name, ending
-    if scores is not output or not scores.is_floating_point() or _are_probabilities(scores):
+    several = scores is output and scores.is_floating_point() and scores[0].numel() > 1
+    if not several or are_probabilities(scores.cpu().numpy()):
         raise InputError(
             "Cannot patch this module: its output is not one tensor of logits, nor does it come "
             "from a last Linear layer."
         )
     return widths, None, "logits"
-
-
-def _are_probabilities(scores: torch.Tensor) -> bool:
-    rows = scores.reshape(len(scores), -1)
-    return any(bool(((x.sum(1) - 1).abs() < 1e-4).all()) for x in (rows, rows.exp()))

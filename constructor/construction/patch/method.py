@@ -57,6 +57,11 @@ def repair(
 ) -> Repair:
     """The patch that gives the ``cases`` their labels, and keeps the ``preserved`` answers."""
     why_head = choose_scope(host, [cases, *preserved], options.scope)
+    if why_head is None and options.tolerance is not None:
+        raise InputError(
+            "--tolerance is about the features of a head, and this network is proved whole. "
+            "Leave it out, or give --scope head."
+        )
     demands, rng = gather(host, cases, preserved), np.random.default_rng(options.seed)
     if why_head is not None:
         largest = float(np.abs(demands.points).max()) or 1.0
@@ -145,7 +150,7 @@ def _check_by_running(host: Host, attached: Attached, demands: Demands) -> None:
     if found is not None and len(wrong := np.flatnonzero(found != demands.y)):
         raise InputError(
             f"Cannot patch this module: on {demands.where(wrong)} it does not compute what was "
-            "proved. Look for randomness, state or reduced precision in it."
+            "proved. Look for randomness, state, or steps after its last Linear layer."
         )
 
 

@@ -107,4 +107,5 @@ def choose_share(
 
 
 def _changed(demands: Demands, rows: np.ndarray, change: np.ndarray) -> int:
-    return int(((demands.logits[rows] + change).argmax(axis=1) != demands.y[rows]).sum())
+    logits = demands.logits[rows]
+    return int(((logits + change).argmax(axis=1) != logits.argmax(axis=1)).sum())

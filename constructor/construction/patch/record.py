@@ -20,7 +20,7 @@ def claim_of(host: Host, repair: Repair) -> Certificate | HeadClaim:
         f"{counted(len(demands.y) - demands.cases, 'preserved row')}. "
         "No earlier proof carries over."
     )
-    certificate = replace(certificate, assumptions=(rows, *certificate.assumptions))
+    certificate = replace(certificate, assumptions=(rows, *host.premises, *certificate.assumptions))
     return certificate if host.tolerance is None else HeadClaim(certificate, host.tolerance)
 
 

@@ -53,7 +53,7 @@ def gather(host: Host, cases: Dataset, preserved: Sequence[Dataset]) -> Demands:
     for dataset in (cases, *preserved):
         with np.errstate(all="ignore"):
             points, logits = host.run(dataset.X)
-        y = dataset.y if dataset is cases else logits.argmax(axis=1)
+        y = dataset.y if dataset is cases else host.answers(dataset.X, logits)
         kept = np.flatnonzero((dataset.y == y) | (dataset.y < 0))
         sources.append((dataset, kept))
         all_points.append(None if points is dataset.X else points[kept])
@@ -82,7 +82,7 @@ def earlier_cases(host: Host, demands: Demands) -> tuple[int, list[str]]:
     """How many cases that earlier patches mended are not among ``demands``, and all such hashes."""
     earlier = {found for record in host.earlier[-1:] for found in record["case_hashes"].split()}
     lacking = earlier - set(case_hashes(demands.X)) if earlier else set()
-    mended = np.flatnonzero(demands.logits.argmax(axis=1) != demands.y)
+    mended = np.flatnonzero((demands.logits.argmax(axis=1) != demands.y)[: demands.cases])
     return len(lacking), sorted(earlier | set(case_hashes(demands.X[mended])))
 
 

@@ -54,6 +54,9 @@ class WithRules(InChain):
     def run(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.scaled(X), inference.logits(self.unpatched, X, self.jobs)
 
+    def answers(self, X: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        return self.base.answers(X, logits)
+
     def saved(self, model: Model) -> tuple[Any, Model]:
         return self.base.saved(model)
 
@@ -80,7 +83,7 @@ def with_rules(
     refuse_contradictions(rules)
     datasets = [without_conflicts(cases, rules)]
     for dataset in preserved:
-        answers = inference.logits(model, dataset.X, base.jobs).argmax(axis=1)
+        answers = base.answers(dataset.X, inference.logits(model, dataset.X, base.jobs))
         kept = np.flatnonzero((dataset.y < 0) | (dataset.y == answers))
         hits = rules.first_hits(dataset.X[kept])
         lost = kept[(hits >= 0) & (np.append(rules.label, -1)[hits] != answers[kept])]

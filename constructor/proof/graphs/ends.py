@@ -13,6 +13,29 @@ _DECIDING = {"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "ZipMap"}
 _PASSING = dict.fromkeys(("Identity", "Cast", "Reshape", "Flatten", "Squeeze"), 0)
 _PASSING |= dict.fromkeys(("Normalizer", "Div"), 0)
 _PASSING |= dict.fromkeys(("Gather", "ArrayFeatureExtractor", "Concat", "Sub"), -1)
+# The operators that may stand between a last layer and its one logit, and their inputs to follow.
+_SIGNED = dict.fromkeys(("Add", "Sub", "Mul", "Div"), 2) | dict.fromkeys(
+    [
+        "Identity",
+        "Cast",
+        "Reshape",
+        "Flatten",
+        "Squeeze",
+        "Unsqueeze",
+        "Transpose",
+        "Dropout",
+        "Neg",
+        "BatchNormalization",
+        "AveragePool",
+        "GlobalAveragePool",
+        "MaxPool",
+        "GlobalMaxPool",
+        "ReduceMean",
+        "ReduceSum",
+        "ReduceMax",
+    ],
+    1,
+)
 
 
 def find_logits(proto: ModelProto) -> str:
@@ -69,6 +92,8 @@ def read_ending(
     if len(shape) > 1:
         raise InputError(f"The graph's logits have the shape [N, {str(shape)[1:-1]}], not [N, C].")
     width, start = shape[0] if shape else 1, f"{logits}/start"
+    if width == 1:
+        _check_lone_logit(proto, logits)
     part = part_after(proto, logits, (width,), dtype)
     graph, source = part.graph, part.graph.input[0]
     source.name = start
@@ -87,6 +112,30 @@ def read_ending(
         if more or model.scaling or not same or not ordered:
             raise InputError("The graph has an output that is neither logits nor a class.")
     return ending
+
+
+def deciding_value(proto: ModelProto) -> str:
+    """The name of the class index, or else of the scores, that a user of the graph goes by."""
+    after = part_after(proto, find_logits(proto), (), np.dtype(np.float32)).graph.node
+    indices = [node.output[0] for node in after if node.op_type == "ArgMax"]
+    scores = [node.input[0] for node in after if node.op_type == "ZipMap"]
+    return str([*indices, *scores, proto.graph.output[0].name][0])
+
+
+def _check_lone_logit(proto: ModelProto, logits: str) -> None:
+    """One number names a class by its sign, which a probability or an activation does not."""
+    makers, pending, seen = _makers(proto), [logits], set()
+    while pending:
+        if (name := pending.pop()) in seen or (node := makers.get(name)) is None:
+            continue
+        seen.add(name)
+        if node.op_type in _SIGNED:
+            pending += node.input[: _SIGNED[node.op_type]]
+        elif node.op_type not in ("Gemm", "MatMul", "Conv", "Constant"):
+            raise InputError(
+                f"The graph ends in one number from a {node.op_type} node, which names no class. "
+                "Let it end in a logit, or in the plain Sigmoid of one."
+            )
 
 
 def _makers(proto: ModelProto) -> dict[str, NodeProto]:

@@ -5,6 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from onnx import ModelProto
 from torch import nn
 
 from constructor.errors import InputError
+from constructor.model.torch_patch import ENDINGS, PATCHED, Head, Patched
 from constructor.proof.bounds.intervals import Arithmetic
 from constructor.proof.graphs.reader import GraphModel, read_graph
+from constructor.proof.graphs.runtime import Runner, classes_in
 from constructor.proof.readers.torch_trace import _refuse_hidden_behaviour
+from constructor.support import progress
 
 _BLOCK_VALUES = 2**18  # Of the input. A convolution makes some tens of times as many.
 _COMPARED = 8  # A trace that is wrong is wrong for nearly every row.
@@ -85,15 +89,17 @@ def read_module(module: nn.Module, shape: tuple[int, ...], dtype: np.dtype) -> G
     """What ``module`` computes for rows of ``shape`` and ``dtype``."""
     _refuse_hidden_behaviour(module)
     for part in module.modules():
-        if part.training and isinstance(part, nn.modules.batchnorm._BatchNorm):
+        norm = isinstance(part, nn.modules.batchnorm._NormBase)
+        if norm and part.running_mean is None:
+            raise InputError(f"Cannot verify a {type(part).__name__} without stored statistics.")
+        if part.training and (norm or isinstance(part, nn.modules.dropout._DropoutNd)):
             raise InputError("Cannot verify a module in training mode. Call its eval() first.")
     content = io.BytesIO()
     example = torch.from_numpy(np.zeros((2, *shape), dtype))
     try:
-        with warnings.catch_warnings(), torch.random.fork_rng([]):
+        with warnings.catch_warnings(record=True) as doubts, torch.random.fork_rng([]):
             warnings.simplefilter("ignore")
-            # A trace holds only the branch that these rows took.
-            warnings.simplefilter("error", torch.jit.TracerWarning)
+            warnings.simplefilter("always", torch.jit.TracerWarning)
             torch.onnx.export(
                 _Scores(copy.deepcopy(module).cpu()),
                 (example,),
@@ -106,19 +112,81 @@ def read_module(module: nn.Module, shape: tuple[int, ...], dtype: np.dtype) -> G
                 training=torch.onnx.TrainingMode.PRESERVE,
             )
     except Exception as error:  # A user's forward() may raise anything.
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0][:160]
         raise InputError(f"Cannot verify a module that torch cannot trace: {cause}.") from error
-    model = read_graph(ModelProto.FromString(content.getvalue()))
+    if any(issubclass(doubt.category, torch.jit.TracerWarning) for doubt in doubts):
+        # A trace holds only the branch that these rows took.
+        raise InputError("Cannot verify a module that torch cannot trace: its steps may vary.")
+    model = read_graph(proto := ModelProto.FromString(content.getvalue()))
     for operator in sorted(model.operators & _NOT_KEPT[dtype.name]):
         raise InputError(
             f"Cannot verify this {dtype} module: its {operator} is not traced exactly."
         )
+    _compare_with_trace(module, proto, shape, dtype)
     return model
+
+
+def read_head(module: Patched, shape: tuple[int, ...], tolerance: float) -> GraphModel:
+    """The head of a module whose patches read nothing but its features."""
+    dtype = number_type(module)
+    (features,) = tap_values(module, np.zeros((2, math.prod(shape)), dtype), shape, [module.tap])
+    model = read_module(Head(module), features.shape[1:], dtype)
+    squashed, saturating = module.ending not in ("logits", "argmax"), module.ending == "sigmoid"
+    saturating &= module.head is not None and Head(module).layer.out_features != 1
+    return replace(model, tolerance=tolerance, squashed=squashed, saturating=saturating)
+
+
+def tap_values(
+    module: Patched, X: np.ndarray, shape: tuple[int, ...], names: list[str]
+) -> list[np.ndarray]:
+    """The taps ``names`` of the rows ``X``, flat."""
+    found: list[list[np.ndarray]] = []
+    with torch.no_grad():
+        for rows in blocks(module, X, shape):
+            progress.report("Running the network", len(found) * len(rows), len(X))
+            seen = module.tapped(rows, [name for name in names if name != PATCHED])[1]
+            found.append([seen[name].reshape(len(rows), -1).cpu().numpy() for name in names])
+    return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+
+
+def head_classes(module: Patched, X: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The class of each row; -1 where the output is not just the ending of the head's logits."""
+    found = []
+    with torch.no_grad():
+        for rows in blocks(module, X, shape):
+            output, seen = module.tapped(rows, ())
+            both = scores_of(output), ENDINGS[module.ending](seen[PATCHED])
+            scores, expected = (x.reshape(len(rows), -1).cpu().numpy() for x in both)
+            classes = classes_in(scores, module.ending == "sigmoid")
+            found.append(np.where((scores == expected).all(axis=1), classes, -1))
+    return np.concatenate(found)
+
+
+def module_scores(module: nn.Module, X: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The module's output for the rows ``X``, flat."""
+    with torch.no_grad():
+        outputs = [scores_of(module(rows)).cpu() for rows in blocks(module, X, shape)]
+    return torch.cat(outputs).reshape(len(X), -1).numpy()
+
+
+def _compare_with_trace(
+    module: nn.Module, proto: ModelProto, shape: tuple[int, ...], dtype: np.dtype
+) -> None:
+    """The exporter passes over some settings in silence, such as a pool's divisor."""
+    X = np.random.default_rng(0).random((4, math.prod(shape))).astype(dtype)
+    try:
+        (traced,) = Runner(proto, [proto.graph.output[0].name], shape, 1)(X)
+    except InputError:  # onnxruntime lacks many kernels for float64.
+        return
+    scores = module_scores(module, X, shape)
+    off = np.abs(traced.reshape(len(X), -1) - scores)
+    if scores.dtype.kind == "f" and (off > 1e-4 + 1e-3 * np.abs(scores).max()).any():
+        raise InputError("Cannot verify this module: it does not compute what its trace says.")
 
 
 def blocks(module: nn.Module, X: np.ndarray, shape: tuple[int, ...]) -> Iterator[torch.Tensor]:
     """The rows ``X`` as ``module`` takes them, some at a time."""
-    device = next(iter((*module.parameters(), *module.buffers()))).device
+    device = next(iter((*module.parameters(), *module.buffers())), torch.empty(0)).device
     step = max(4, _BLOCK_VALUES // X.shape[1])
     for start in range(0, len(X), step):
         yield torch.tensor(X[start : start + step].reshape(-1, *shape), device=device)
@@ -127,19 +195,11 @@ def blocks(module: nn.Module, X: np.ndarray, shape: tuple[int, ...]) -> Iterator
 def module_classes(
     module: nn.Module, model: GraphModel, X: np.ndarray, shape: tuple[int, ...]
 ) -> np.ndarray:
-    """The class index that ``module`` itself gives each row of that ``shape``.
-
-    ``model`` is its trace, or its head's. A row gets -1 where its logits belie the trace.
-    """
-    with torch.no_grad():
-        outputs = [scores_of(module(rows)).cpu() for rows in blocks(module, X, shape)]
-    scores = torch.cat(outputs).reshape(len(X), -1).numpy()
-    if scores.dtype.kind == "i":
-        return scores[:, 0]
-    if scores.shape[1] == 1:
-        scores = np.hstack([np.full_like(scores, 0.5 if model.squashed else 0), scores])
-    classes = np.asarray(scores.argmax(axis=1))
-    if not model.squashed and not model.tolerance:
+    """The class that ``module`` itself gives each row; -1 where its logits belie ``model``."""
+    scores = module_scores(module, X, shape)
+    classes = classes_in(scores, model.squashed)
+    if scores.dtype.kind == "f" and not model.squashed:
+        scores = scores if scores.shape[1] > 1 else np.pad(scores, ((0, 0), (1, 0)))
         with np.errstate(all="ignore"):
             ends = model.enclose(X[:_COMPARED], Arithmetic(model.dtype))
         outside = (scores[:_COMPARED] < ends.low) | (scores[:_COMPARED] > ends.high)

@@ -59,11 +59,13 @@ def gelu(site: Site, x: Any) -> Step:
 
     def step(arithmetic: Arithmetic, x: Enclosure) -> Sum:
         x = as_range(x, arithmetic)
+        # For float64, onnxruntime expands the operator, with constants that it holds in float32.
+        off = 2.0**-22 * (arithmetic.runtime == np.float64 and arithmetic.u > 0)
         if form == "none":
-            inner = _sigmoidal("Erf", scaled(x, math.sqrt(0.5)), arithmetic)
+            inner = _sigmoidal("Erf", scaled(x, math.sqrt(0.5), off), arithmetic)
         else:
             cube = multiplied(multiplied(x, x, arithmetic), x, arithmetic)
-            argument = scaled(added(x, scaled(cube, 0.044715)), math.sqrt(2 / math.pi))
+            argument = scaled(added(x, scaled(cube, 0.044715, off)), math.sqrt(2 / math.pi), off)
             inner = _sigmoidal("Tanh", argument, arithmetic)
         return scaled(multiplied(x, shifted(inner, 1.0), arithmetic), 0.5)
 

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,11 @@ _NOT_DENSE = ("conv", "pool", "batchnorm", "gelu", "erf", "reducemax", "patched"
 
 @dataclass(frozen=True, eq=False)
 class HeadOnly:
-    """A file of which only the head was patched: that ``head``, and the way to its features."""
+    """A network of which only the head was patched: that ``head``, and the way to its features."""
 
     head: Any
-    features: Runner
+    features: Run
+    row_shape: tuple[int, ...]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.head, name)
@@ -41,7 +43,7 @@ class HeadOnly:
     @property
     def encoding(self) -> Encoding:
         """Every column of the whole network's input is a number."""
-        return Encoding.plain(math.prod(self.features.shape))
+        return Encoding.plain(math.prod(self.row_shape))
 
 
 GRAPHS = (GraphModel, HeadOnly)
@@ -59,6 +61,11 @@ def open_graph(network: Any, X: Any, refusal: InputError) -> tuple[Any, Run | No
 
             words = [type(part).__name__ for part in network.modules()]
             shape = modules.input_shape(network, modules.shape_of_rows(X))
+            if isinstance(claim := getattr(network, "certificate", None), HeadClaim):
+                head = modules.read_head(network, shape, claim.tolerance)
+                tapped = partial(modules.tap_values, network, shape=shape, names=[network.tap])
+                run = partial(modules.head_classes, network, shape=shape)
+                return HeadOnly(head, lambda rows: tapped(rows)[0], shape), run
             model = modules.read_module(network, shape, modules.number_type(network))
             return model, lambda rows: modules.module_classes(network, model, rows, shape)
         if isinstance(network, str | os.PathLike):
@@ -89,23 +96,25 @@ def stated_by_patch(network: Any, columns: int) -> Certificate | None:
 
 
 def verify_graph(
-    model: Any, run: Run | None, dataset: Dataset, radius: float | None, jobs: int | None
+    model: Any, run: Run | None, dataset: Dataset, radii: bool, jobs: int | None
 ) -> Any:
-    """The certificate of one of `GRAPHS`, or the `HeadClaim`."""
-    if radius is not None:
-        raise InputError("Only a chain of dense layers has certified radii. Leave out --radius.")
+    """The certificate of one of `GRAPHS`, or the `HeadClaim`. Neither has ``radii``."""
+    if radii:
+        raise InputError(
+            "Only a chain of dense layers has certified radii. Leave out their options."
+        )
+    rows, proved = dataset, model
     if isinstance(model, HeadOnly):
-        features = model.features(dataset.X)[0].reshape(len(dataset.X), -1)
-        certificate = certify([model.head], Specification(replace(dataset, X=features)), jobs)
-        return HeadClaim(certificate, model.head.tolerance)
-    certificate = certify([model], Specification(dataset), jobs)
+        features = model.features(dataset.X).reshape(len(dataset.X), -1)
+        rows, proved = replace(dataset, X=features), model.head
+    certificate = certify([proved], Specification(rows), jobs)
     wrong = np.flatnonzero(run(dataset.X) != dataset.y) if run else np.empty(0, np.intp)
     if len(unexplained := wrong[~np.isin(dataset.rows[wrong], certificate.failed_rows)]):
         raise InputError(
             f"Cannot verify this module: on {dataset.where(unexplained)} it does not compute "
             "what its trace says. Look for randomness, state or reduced precision in it."
         )
-    return certificate
+    return HeadClaim(certificate, proved.tolerance) if proved.tolerance else certificate
 
 
 def _as_patched(proto: ModelProto) -> GraphModel | HeadOnly:
@@ -127,4 +136,4 @@ def _as_patched(proto: ModelProto) -> GraphModel | HeadOnly:
     runner = Runner(proto, [name], row_shape(graph_input(proto), shape), None)
     (features,) = runner(np.zeros((5, math.prod(shape))))
     head = read_graph(part_after(proto, name, features.shape[1:], features.dtype))
-    return HeadOnly(replace(head, tolerance=tolerance), runner)
+    return HeadOnly(replace(head, tolerance=tolerance), lambda X: runner(X)[0], runner.shape)

@@ -129,6 +129,8 @@ def read_graph(proto: ModelProto) -> GraphModel:
             operators.add(node.op_type)
             if RULES[node.op_type][0] in _ACTIVATIONS:
                 hidden.append(math.prod(known[output].shape))
+    if graph.dtype == np.float64:
+        _check_factors(graph, known)
     if not _varies(known[logits]):
         raise InputError("The graph's output does not depend on its input.")
     ending = read_ending(proto, logits, known[logits].shape, graph.dtype)
@@ -151,6 +153,16 @@ def read_graph(proto: ModelProto) -> GraphModel:
         any(model.squashed for model in ending.models),
         any(model.layers[0].activation is not None for model in ending.models),
     )
+
+
+def _check_factors(graph: Graph, known: dict[str, Any]) -> None:
+    """onnxruntime multiplies lone factors together in float32, whose range they must not leave."""
+    given = (known.get(x) for n in graph.nodes if n.op_type in ("Mul", "Div") for x in n.input)
+    factors = [abs(x.item()) for x in given if isinstance(x, np.ndarray) and x.size == 1]
+    if not sum(abs(math.log2(x)) for x in factors if isinstance(x, float) and x) < 120:
+        raise InputError(
+            "Cannot verify a float64 graph whose factors together pass float32's range."
+        )
 
 
 def _varies(value: Any) -> bool:

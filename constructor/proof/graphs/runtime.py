@@ -95,5 +95,15 @@ class Runner:
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
 
+def classes_in(output: np.ndarray, squashed: bool) -> np.ndarray:
+    """The class that an output names: by an index, the largest score, or a lone score's side."""
+    scores = output.reshape(len(output), -1)
+    if scores.dtype.kind == "i":
+        return scores[:, 0].astype(np.int64)
+    if scores.shape[1] == 1:
+        return (scores[:, 0] > (0.5 if squashed else 0)).astype(np.int64)
+    return np.asarray(scores.argmax(axis=1))
+
+
 def _cannot_run(error: Exception) -> InputError:
     return InputError(f"onnxruntime cannot run the model: {str(error).strip().splitlines()[0]}")

@@ -119,8 +119,21 @@ def test_a_module_that_its_trace_cannot_speak_for_is_refused(net):
     ):
         with pytest.raises(InputError, match=message):
             constructor.verify(module, X, y)
-    with pytest.raises(InputError, match="radii"):
-        constructor.verify(net, X, y, radius=0.1)
+    for option in ({"radius": 0.1}, {"norm": "inf"}):
+        with pytest.raises(InputError, match="radii"):
+            constructor.verify(net, X, y, **option)
+
+
+def test_a_layer_that_is_not_traced_as_it_runs_is_refused():
+    for layer, message in (
+        (nn.AvgPool2d(1, divisor_override=3), "what its trace says"),
+        (nn.BatchNorm2d(2, track_running_stats=False).eval(), "stored statistics"),
+        (nn.InstanceNorm2d(2), "stored statistics"),
+        (nn.Dropout2d(0.01), "eval"),
+    ):
+        ending = nn.Flatten(), nn.Linear(128, 2), nn.Softmax(1)
+        with pytest.raises(InputError, match=message):
+            constructor.verify(nn.Sequential(nn.Conv2d(1, 2, 1), layer, *ending), X[:2], [0, 1])
 
 
 def test_an_output_that_does_not_follow_from_the_logits_is_refused(net, tmp_path):

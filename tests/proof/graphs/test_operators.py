@@ -363,3 +363,14 @@ def test_sigmoids_that_round_to_the_same_number_are_not_proved():
 def test_what_the_bounds_do_not_cover_is_refused(steps, message):
     with pytest.raises(InputError, match=message):
         read_graph(graph(steps))
+
+
+def test_float64_allows_for_the_narrow_constants_of_an_expanded_gelu():
+    proto = graph([("Gelu", 0, {"approximate": "tanh"})], (3,), 1, kind=TensorProto.DOUBLE)
+    X = np.array([[1.0, -0.7, 2.2]])
+    found = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"v0": X})[0]
+    ends = read_graph(proto).enclose(X, Arithmetic(X.dtype))
+    assert ((ends.low <= found) & (found <= ends.high)).all()
+    steps = [("Mul", number, np.array(1e-16)) for number in range(3)]
+    with pytest.raises(InputError, match="float32's range"):
+        read_graph(graph(steps, (3,), 1, kind=TensorProto.DOUBLE))
