@@ -179,7 +179,8 @@ def verify_dataset(
             f"{subject.model.n_classes - 1}. Name its classes in logit order with --class-names."
         )
     if isinstance(subject.model, GRAPHS):
-        return verify_graph(subject.model, subject.run, dataset, radius, jobs)
+        asked = (radius, norm, units) != (None, "2", "file")
+        return verify_graph(subject.model, subject.run, dataset, asked, jobs)
     if isinstance(subject.model, IntegerModel) and dataset.conflicts in ("drop", "majority"):
         dataset = resolve_equal_codes(dataset, subject.model.quantiser)
     if rules is not None:
