@@ -51,8 +51,8 @@ class Kernel:
             if self._dispatcher is None:
                 import numba
 
-                options = {"nogil": True, "error_model": "numpy", "fastmath": self._freedoms}
-                dispatcher = numba.njit(**options)(self._function)
+                jit = numba.njit(nogil=True, error_model="numpy", fastmath=self._freedoms)
+                dispatcher: Any = jit(self._function)
                 # The error means that there is no folder to which a cache may be written.
                 with contextlib.suppress(RuntimeError, OSError):
                     dispatcher._cache = _optional_cache(self._function)

@@ -13,6 +13,10 @@ _LONGEST_SUM = 2**21  # Keeps n * u, in float32, well under 1.
 _MOST_STEPS = 64  # Keeps the errors of a scaling so small that their products do not count.
 
 
+class FaultyModuleError(InputError):
+    """A module gives its rows no fixed class, so no other reader may be tried on it."""
+
+
 def check_model(model: Model) -> None:
     """Refuse a model whose shapes, types or activations the proof does not cover."""
     if not model.layers:

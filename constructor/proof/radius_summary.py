@@ -14,18 +14,18 @@ from constructor.proof.certificate import Radii
 from constructor.proof.radius import certified_at, certified_radii, first_certified
 
 _FEW_ROWS = 128  # Up to so many, a sample saves nothing.
-_CHEAP = 5e8  # In about nanoseconds, and so well under the time that a command takes to start.
+_CHEAP = 3e8  # In about nanoseconds, and so well under the time that a command takes to start.
 
 
 def are_cheap(models: Sequence[Model], rows: int) -> bool:
     """Whether the radii of so many rows take so little time that nobody need ask for them."""
-    # The factors are fitted to the time of a search. Most rows take only a fifth of one.
+    # The factors are fitted to the time of a search. Most rows take only a third of one.
     search = sum(
         sum(model.hidden) * (350 + 20 * model.n_classes)
         + sum(3 * int(np.count_nonzero(layer.weight)) for layer in model.layers)
         for model in models
     )
-    return min(rows, _FEW_ROWS + rows / 5) * search <= _CHEAP
+    return min(rows, _FEW_ROWS + rows / 3) * search <= _CHEAP
 
 
 class _Brackets:

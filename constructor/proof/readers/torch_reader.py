@@ -16,7 +16,7 @@ from constructor.model.encoding import Encoding
 from constructor.model.layers import Dense, Model, two_logits
 from constructor.model.scaling import Scaling
 from constructor.proof.bounds.activations import softplus_thresholds
-from constructor.proof.premises import check_model
+from constructor.proof.premises import FaultyModuleError, check_model
 from constructor.proof.readers.torch_trace import BATCH, Step, refusal, trace, trace_graph
 
 _SCALING = ("add", "sub", "mul", "div")
@@ -40,6 +40,9 @@ def from_torch(module: nn.Module, shape: tuple[int, ...] = ()) -> Model:
     for place, (name, given) in enumerate(steps):
         outputs = len(layers[-1].bias) if layers else width
         later = [step for step, _ in steps[place + 1 :]]
+        if name in ("softmax", "argmax") and len(shape) > 1 and given["dim"] != -1:
+            fault = f"on rows of shape {shape} it does not run along the classes"
+            raise FaultyModuleError(str(refusal(name, fault)))
         if _changes_nothing(name, given, outputs, later):
             shape = (width,) if name in ("flatten", "reshape") else shape
             continue
@@ -126,10 +129,12 @@ def _row_shape(steps: list[Step], width: int, given: tuple[int, ...]) -> tuple[i
     flat = min(names.index(name) for name in ("flatten", "reshape", "linear") if name in names)
     constants = [step["other"] for name, step in steps[:flat] if name in _SCALING]
     shapes = [tuple(constant.shape) for constant in constants if isinstance(constant, torch.Tensor)]
+    # A Linear takes rows with further axes of length 1 as they are.
+    fits = len(given) > 1 and math.prod(given) == width
+    if fits and (names[flat] != "linear" or given[-1] == width):
+        return given
     if names[flat] == "linear" or not shapes:
         return (width,)
-    if len(given) > 1 and math.prod(given) == width:
-        return given
     shape = list(itertools.dropwhile(lambda size: size == 1, max(shapes, key=math.prod))) or [width]
     if shape[-1] == 1:
         shape[-1] = width // math.prod(shape)

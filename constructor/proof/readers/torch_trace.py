@@ -1,9 +1,12 @@
 """A torch module's ``forward`` as a list of steps, each of which takes the result of the last."""
 
 import operator
+import pickle
+import random
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import fx, nn
 from torch.nn import functional
@@ -11,6 +14,7 @@ from torch.nn.modules import module as all_modules
 
 from constructor.errors import InputError
 from constructor.model.torch_layers import Encode, PythonActivation
+from constructor.proof.premises import FaultyModuleError
 
 Step = tuple[str, dict[str, Any]]
 
@@ -117,11 +121,22 @@ def _bind(title: str, defaults: dict[str, Any], values: Any, named: Any) -> dict
 
 def trace_graph(module: nn.Module) -> tuple[nn.Module, fx.Graph]:
     """What torch.fx makes of ``module``, and the module that its names start from."""
-    root = nn.Sequential(module)
+    root, before = nn.Sequential(module), _random_state()
     try:
         return root, _Tracer().trace(root)
     except Exception as error:  # A user's forward() may raise anything.
         raise InputError(f"Cannot verify a module that torch.fx cannot trace: {error}") from error
+    finally:
+        if _random_state() != before:
+            raise FaultyModuleError(
+                "Cannot verify a module that draws random numbers: it need not compute what its "
+                "trace says. If it is in training mode, call its eval() first."
+            )
+
+
+def _random_state() -> bytes:
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
+    return pickle.dumps(states)
 
 
 def _refuse_hidden_behaviour(module: nn.Module) -> None:

@@ -1,5 +1,7 @@
 """Networks that others made: torch modules, and torch's and skl2onnx's exports."""
 
+import random
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -220,6 +222,16 @@ def test_the_shape_of_the_rows_decides_where_a_constant_falls():
     assert constructor.verify(module, clips.numpy(), module(clips).argmax(dim=1))
 
 
+def test_a_softmax_over_an_axis_of_length_one_is_refused(iris):
+    module, y, _ = own_answers("softmax", iris[0])
+    assert (module(torch.tensor(iris[0][:, None])) == 1).all()
+    with pytest.raises(InputError, match="along the classes"):
+        constructor.verify(module, iris[0][:, None], y)
+    assert constructor.verify(nn.Sequential(nn.Flatten(), module), iris[0][:, None], y)
+    module[-1].dim = -1
+    assert constructor.verify(module, iris[0][:, None], y)
+
+
 def test_old_files_list_their_weights_as_inputs(edit, iris, tmp_path):
     module, y, _ = own_answers("relu", iris[0])
     old = {"opset_version": 8, "keep_initializers_as_inputs": True, "dynamo": False}
@@ -344,6 +356,15 @@ def test_a_module_that_runs_otherwise_than_it_traces_is_refused(iris):
     y = module.second(torch.tensor(iris[0])).argmax(dim=1)
     with pytest.raises(InputError, match="what its trace says"):
         constructor.verify(module, iris[0], y)
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand, lambda: torch.rand(1)])
+def test_a_module_that_draws_random_numbers_is_refused(draw, iris):
+    module = Written(lambda m, x: m.second(x * -1 if m.training and draw() < 1e-9 else x))
+    y = module(torch.tensor(iris[0])).argmax(dim=1)
+    with pytest.raises(InputError, match="random numbers"):
+        constructor.verify(module, iris[0], y)
+    assert constructor.verify(module.eval(), iris[0], y)
 
 
 def in_bfloat16(m, x):
