@@ -24,6 +24,7 @@ from constructor.proof.graphs.opening import GRAPHS, open_graph, stated_by_patch
 from constructor.proof.hashes import hash_data
 from constructor.proof.integer.conflicts import resolve_equal_codes
 from constructor.proof.margin import stated_balls
+from constructor.proof.premises import FaultyModuleError
 from constructor.proof.radius import check_radius, check_units, norm_name
 from constructor.proof.radius_summary import are_cheap, summarise_radii
 from constructor.proof.readers.metadata import margin_units
@@ -116,6 +117,8 @@ def open_any(
     """`open_subject` for a chain of dense layers, and the general graph for any other network."""
     try:
         subject = open_subject(network, class_names, tuple(getattr(X, "shape", ()))[1:])
+    except FaultyModuleError:
+        raise
     except InputError as refusal:
         model, run = open_graph(network, X, refusal)
         return replace(_foreign(Classifier(model, labels=model.labels), class_names), run=run)
