@@ -12,7 +12,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from constructor import _moved
-from constructor.errors import ConstructorError, InputError, NotProvedError, TooLargeError
+from constructor.errors import ConstructorError as ConstructorError
+from constructor.errors import InputError as InputError
+from constructor.errors import NotProvedError as NotProvedError
+from constructor.errors import TooLargeError as TooLargeError
 
 if TYPE_CHECKING:
     from constructor.api.bounds import bound as bound
@@ -51,8 +54,8 @@ _MODULES = {
     "separate": "api.steps",
     "verify": "proof.verification",
 }
-__all__ = ["ConstructorError", "InputError", "NotProvedError", "TooLargeError"]
-__all__ += sorted(_MODULES)
+_ERRORS = ("ConstructorError", "InputError", "NotProvedError", "TooLargeError")
+__all__ = sorted([*_ERRORS, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
