@@ -49,6 +49,7 @@ class Dataset:
     parts: (N,), the names of the user's own parts, if any.
     notes: sentences for the summary, on what was read and what was left out.
     suspects: the rows that --suspects drop left out; None if it was not asked for.
+    held_out_rows: the source's data rows that --holdout skipped.
     """
 
     X: np.ndarray
@@ -64,6 +65,7 @@ class Dataset:
     source: str = "the data"
     notes: tuple[str, ...] = ()
     suspects: Suspects | None = None
+    held_out_rows: tuple[int, ...] = ()
 
     def take(self, chosen: np.ndarray) -> "Dataset":
         """The ``chosen`` rows alone, as places or as a mask."""

@@ -55,6 +55,7 @@ class Certificate:
     dropped_rows: rows that ``conflicts`` left out before the proof, which says nothing of them.
     suspects: likewise those left out as probably mislabelled; None unless that was asked for.
     rules: the rules that the claims are about too, and the domain on which they were proved.
+    held_out_rows: rows that ``holdout`` skipped.
     """
 
     rows: int
@@ -73,6 +74,7 @@ class Certificate:
     radii: Radii | None = None
     suspects: Suspects | None = None
     rules: Coverage | None = None
+    held_out_rows: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         findings = [claim for claim in self.findings if claim.about != "margin"]
@@ -140,7 +142,9 @@ class Certificate:
 
     def __str__(self) -> str:
         left_out = f"; {counted(len(self.suspect_rows), 'suspect row')} left out"
-        return self._outcome() + left_out * (self.suspects is not None)
+        held_out = f"; {counted(len(self.held_out_rows), 'row')} held out"
+        remarks = left_out * (self.suspects is not None) + held_out * bool(self.held_out_rows)
+        return self._outcome() + remarks
 
     def _outcome(self) -> str:
         if self.rules is not None and self.proved:
@@ -177,6 +181,7 @@ class Certificate:
             dropped_rows=tuple(int(row) for row in dataset.dropped_rows),
             conflicts=dataset.conflicts,
             suspects=dataset.suspects,
+            held_out_rows=dataset.held_out_rows,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -185,6 +190,8 @@ class Certificate:
         fields |= _listed({key: getattr(self, key) for key in _IN_JSON})
         if self.suspects is not None:
             fields |= self.suspects.to_json()
+        if self.held_out_rows:
+            fields["held_out_rows"] = list(self.held_out_rows)
         if self.guarantee is not None:
             fields["guarantee"] = _listed(asdict(self.guarantee))
         if self.rules is not None:

@@ -27,7 +27,8 @@ def rows_to_verify(
         held = held_out(dataset, holdout, seed)
         rows = f"{held.sum():,} of {counted(len(held), 'row')}"
         note = f"--holdout skipped {rows}: {dataset.where(np.flatnonzero(held))}."
-        dataset = replace(dataset.take(~held), notes=(*dataset.notes, note))
+        skipped = tuple(dataset.rows[held].tolist())
+        dataset = replace(dataset.take(~held), held_out_rows=skipped, notes=(*dataset.notes, note))
     listed = None if stated is None else stated.suspects
     if suspects == "drop":
         dataset, note = _without_listed(dataset, listed)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import constructor
 from constructor import InputError
 from constructor.data.load import from_arrays
 from constructor.training.holdout import hold_out
@@ -40,3 +41,10 @@ def test_a_missing_value_is_filled_from_the_training_rows_alone():
 def test_classes_of_one_row_leave_nothing_to_hold_out():
     with pytest.raises(InputError, match="test="):
         hold_out(numbered([1, 1, 1]), 0.2, 0)
+
+
+def test_a_certificate_lists_the_rows_that_verify_held_out():
+    X, y = [[x] for x in range(20)], [0] * 10 + [1] * 10
+    certificate = constructor.verify(constructor.build(X, y), X, y, holdout=0.2)
+    assert certificate.rows == 16 and str(certificate).endswith("; 4 rows held out")
+    assert sorted(y[row] for row in certificate.to_json()["held_out_rows"]) == [0, 0, 1, 1]
