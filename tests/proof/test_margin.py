@@ -32,6 +32,14 @@ def test_a_margin_of_zero_is_not_reported(edit):
     assert constructor.verify(state(changed, radius=0), X, Y).guarantee is None
 
 
+def test_a_margin_that_is_not_checked_is_said_not_to_be():
+    network = constructor.build(X, Y, margin=0.8)
+    for order in (1, -1):
+        found = constructor.verify(network, X[::order], Y[::order])
+        unchecked = "margin was not checked" in found.assumptions[-1]
+        assert found and unchecked == (found.guarantee is None) == (order < 0)
+
+
 def test_a_shift_that_blurs_a_column_brings_no_rows_closer(edit):
     rows, y = [[0, 1000], [1, 1100], [3, 1500], [4, 1600]], Y
     changed = edit(constructor.build(rows, y, margin=0.8).to_onnx())
