@@ -199,6 +199,9 @@ def verify_dataset(
             dataset, stated_balls(subject.model, dataset, stated.guarantee)
         )
     certificate = certify(subject.classifier.models, replace(specification, rules=rules), jobs)
+    if stated is not None and stated.guarantee and specification.balls is None:
+        note = "The model's margin was not checked: that takes the rows of its build, in order."
+        certificate = replace(certificate, assumptions=(*certificate.assumptions, note))
     if subject.classifier.fault is not None:
         failed = Outcome(False, tuple(dataset.rows.tolist()))
         certificate = certificate.with_outcomes(lambda outcome: outcome & failed)
