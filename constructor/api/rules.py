@@ -29,7 +29,7 @@ from constructor.model.schema import Schema
 from constructor.options import Options
 from constructor.proof.margin import stated_balls
 from constructor.proof.readers.metadata import Metadata, describe_features
-from constructor.proof.rules.prove import Obedience
+from constructor.proof.rules.extent import Obedience
 from constructor.proof.specification import Specification, certify
 
 _FOR_ROWS = ("method", "solver", "margin", "scale", "suspects")
@@ -68,7 +68,7 @@ def from_rules(
     del model  # The weights may be large, and the proof reads a copy of its own.
     specification = Specification(None, rules=Obedience(found.rules, gaps=True, closed=True))
     network = _proved(models, specification, schema, recorded, faces, options.jobs)
-    notes = (*table.notes, *found.notes(f"{fate}."))
+    notes = (*rules.table.notes, *found.notes(f"{fate}."))
     return Ruled(replace(network, notes=tuple(map(for_caller, notes))), found)
 
 
@@ -109,7 +109,7 @@ def from_rows_and_rules(
     specification = Specification(dataset, balls, Obedience(found.rules))
     recorded = fitted.options | {"hit_policy": table.policy}
     network = _proved([model], specification, schema, recorded, fitted.faces_of_parts, options.jobs)
-    notes = (*dataset.notes[read:], *table.notes, *found.notes("The rows decide there."))
+    notes = (*dataset.notes[read:], *rules.table.notes, *found.notes("The rows decide there."))
     return Ruled(replace(network, notes=(*map(for_caller, notes), *fitted.notes)), found, dataset)
 
 

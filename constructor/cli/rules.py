@@ -12,12 +12,12 @@ from constructor.cli.output import check_target, note, print_json, progress, say
 from constructor.cli.rule_options import RuleArguments
 from constructor.errors import NotProvedError
 from constructor.options import Options
-from constructor.support.wording import counted, listed
+from constructor.support.wording import counted, listed, quoted
 
 if TYPE_CHECKING:
     from constructor.data.rules.space import Space
     from constructor.proof.certificate import Certificate
-    from constructor.proof.rules.prove import Obedience
+    from constructor.proof.rules.extent import Obedience
     from constructor.proof.verification import Subject
 
 
@@ -112,7 +112,7 @@ def export_rules(
     """The files of ``constructor export --to vnnlib --rules``, and what to say of them."""
     from constructor.data.rules.space import domain_in_words
     from constructor.export.rule_properties import rule_files
-    from constructor.proof.rules.prove import claimed_space
+    from constructor.proof.rules.extent import claimed_space
 
     asked = obedience_to(rules, subject, reading, False)
     bound = asked.rules.on(claimed_space(subject.model, asked))
@@ -153,6 +153,9 @@ def describe_obedience(certificate: "Certificate", space: "Space") -> list[str]:
             lines.append("Nothing is promised where no rule applies.")
         elif rules.default is None:
             lines.append("Its output valid is true where a rule applies, and false elsewhere.")
+    if rules.narrowed:
+        names = listed(map(quoted, rules.narrowed))
+        lines.append(f"The file itself narrows the domain of {names}: see below, and --domain.")
     if rules.guarded:
         lines.append("Outside the domain that the network was built for, valid is false.")
     lines.append("The domain of these claims:")

@@ -28,7 +28,7 @@ def rule_files(model: Model, rules: Rules, gaps: bool) -> dict[str, bytes]:
     """
     if unknown := rules.classes[model.n_classes :]:
         raise InputError(f"The model has no class for the label {quoted(unknown[0])}.")
-    files, counts = {}, dict[str, int]()
+    files, counts = dict[str, bytes](), dict[str, int]()
     for at, box in _pieces(rules, gaps and abstains(model)):
         if len(files) == MAX_PROPERTIES:
             raise _too_many(rules)
@@ -72,7 +72,7 @@ def _one_category_each(box: Boxes, space: Space) -> Iterator[Boxes]:
     absent, least = np.flatnonzero(box.low[0] == -np.inf), space.up(box.low)[0]
     for chosen in itertools.product(*flags, *[(False, True)] * len(absent)):
         part = box[0]
-        part.allowed[0] = np.isin(np.arange(len(space.owner)), chosen[: len(coded)])
+        part.allowed[0] = np.isin(np.arange(len(space.owner)), np.array(chosen[: len(coded)]))
         for column, missing in zip(absent, chosen[len(coded) :], strict=True):
             (part.end if missing else part.low)[0, column] = least[column]
         if part.filled[0]:

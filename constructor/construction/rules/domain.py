@@ -6,6 +6,7 @@ import numpy as np
 
 from constructor.data.rules.binding import Rules
 from constructor.errors import InputError
+from constructor.proof.rules.extent import widest_sliver
 from constructor.support.wording import quoted
 
 
@@ -22,6 +23,7 @@ def on_widest_domain(rules: Rules, X: np.ndarray | None = None) -> Rules:
     # A cell adds up two faces a column, and the proof wants a sixteenth of the range to spare.
     room = 2.0 ** (info.maxexp - 7 - math.ceil(math.log2(2 * len(low))))
     floor = float(info.tiny) * 2.0 ** (info.nmant + 2)
+    most = widest_sliver(rules)
     for at in np.flatnonzero(space.codes == 0):
         sides = np.concatenate([rules.boxes.low[:, at], rules.boxes.end[:, at]])
         sides = np.unique(sides[(sides > low[at]) & (sides < np.inf)])
@@ -31,7 +33,7 @@ def on_widest_domain(rules: Rules, X: np.ndarray | None = None) -> Rules:
         needed = np.abs([*sides, *ends, *(() if X is None else X[np.isfinite(X[:, at]), at])])
         if np.abs(sides).min() < floor and not space.domain.step[at]:
             reach = max(2 * needed.max(), 1.0 if len(ends) == 2 else math.sqrt(room))
-            wanted = min(2 * reach / room, needed[needed >= floor].min(initial=1.0) / 2)
+            wanted = min(2 * reach / room, needed[needed >= floor].min(initial=1.0) / 2, most[at])
             sliver[at] = max(2.0 ** math.floor(math.log2(wanted)), floor)
         narrow = space.with_domain(sliver=sliver)
         sides = narrow.up(sides, at)

@@ -60,7 +60,8 @@ def rule_layers(
                 name = quoted(space.columns[encoding.source[term.feature]].name)
                 raise InputError(
                     f"With --dtype int8, {name} has one 16-bit code for both {term.zero:g} and "
-                    f"{term.one:g}, which a rule tells apart. Give a larger --step, or use "
+                    f"{term.one:g}, which a rule tells apart: the step is too fine, or the "
+                    "threshold too far from the others and the rows. Give a larger --step, or use "
                     "--dtype float32."
                 )
             first.weight[at, term.feature] = found[0]

@@ -21,7 +21,7 @@ from constructor.model.scaling import Scaling
 from constructor.proof.bounds.scaling import is_foreign
 from constructor.proof.rules.cells import feature_ends
 from constructor.proof.rules.enclosure import Enclosure, Ends
-from constructor.proof.rules.prove import widest_space
+from constructor.proof.rules.extent import widest_space
 
 Fitted = TypeVar("Fitted", bound=Model)
 

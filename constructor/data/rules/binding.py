@@ -11,7 +11,8 @@ import numpy as np
 from constructor.data import limits
 from constructor.data.labels import Matcher
 from constructor.data.rules.boxes import Boxes
-from constructor.data.rules.feel import ANY, Condition, Span, Unreadable, Value
+from constructor.data.rules.conditions import common, values_of
+from constructor.data.rules.feel import ANY, Unreadable
 from constructor.data.rules.space import Space
 from constructor.data.rules.table import MAX_RULES, Input, RuleTable, cell_fault
 from constructor.data.table import find_name
@@ -20,7 +21,6 @@ from constructor.model.domain import MOST_STEPS, reach_of
 from constructor.model.schema import Label, Schema
 from constructor.support.wording import counted, listed, quoted
 
-Interval = tuple[float, float]
 _MOST_ENTRIES = 2**24  # Boxes times their columns and categories.
 
 
@@ -74,7 +74,7 @@ def bind(table: RuleTable, schema: Schema, optional: np.ndarray, dtype: np.dtype
     places = input_places(table, schema)
     tested = [(index, at) for index, at in enumerate(places) if at is not None]
     space = Space.widest(schema.columns, optional, dtype)
-    read = cache(lambda condition, at: _values(condition, space, at))
+    read = cache(lambda condition, at: values_of(condition, space, at))
     limit = {at: _limit(table, table.inputs[index], space, at) for index, at in tested}
     for index, at in tested:
         if not space.codes[at]:
@@ -91,7 +91,7 @@ def bind(table: RuleTable, schema: Schema, optional: np.ndarray, dtype: np.dtype
         choices = []
         for index, at in tested:
             try:
-                choices.append(_common(read(conditions[index], at), limit[at]))
+                choices.append(common(read(conditions[index], at), limit[at]))
             except Unreadable as error:
                 raise table.fault(table.rules[number], index, str(error)) from None
         count = len(rows) + math.prod(map(len, choices))
@@ -107,7 +107,9 @@ def bind(table: RuleTable, schema: Schema, optional: np.ndarray, dtype: np.dtype
     rule = np.array(origin, np.intp)
     rank, label = _ranks(table)[rule], labels[rule]
     boxes, within = _boxes(rows, space), _boxes([hull], space)
-    rules = Rules(table, space, within, boxes, rule, rank, label, classes)
+    rules = Rules(
+        _noting_rounding(table, tested, space), space, within, boxes, rule, rank, label, classes
+    )
     return rules.only(np.argsort(rank, kind="stable")).on(space)
 
 
@@ -133,6 +135,20 @@ def input_places(table: RuleTable, schema: Schema) -> list[int | None]:
     return found
 
 
+def _noting_rounding(table: RuleTable, tested: list[tuple[int, int]], space: Space) -> RuleTable:
+    """A whole threshold that the type does not hold is an error among whole numbers, or a note."""
+    notes = []
+    for index, at in tested:
+        for rule in () if space.codes[at] else table.rules:
+            whole = (v.number for v in rule.conditions[index].values if v.number % 1 == 0)
+            for number in (x for x in whole if float(space.dtype.type(x)) != x):
+                fault = f"is rounded to {float(space.dtype.type(number)):.0f} in {space.dtype}"
+                if space.domain.step[at]:
+                    raise table.fault(rule, index, f"{fault}. Use --dtype float64.")
+                notes.append(f"The threshold {number:.0f} {fault}, as inputs are; see --dtype.")
+    return replace(table, notes=(*table.notes, *notes[:1]))
+
+
 def _narrowed(space: Space, at: int, column: Input, low: float, end: float) -> Space:
     own, d = np.arange(len(space.codes)) == at, space.domain
     high, step = float(space.before(end, at)), column.step or float(column.kind == "boolean")
@@ -149,68 +165,17 @@ def _limit(table: RuleTable, column: Input, space: Space, at: int) -> list:
     """The values of a column that both the file and the user allow."""
     if column.step and space.codes[at]:
         raise InputError(f"{quoted(column.name)} holds categories: it has no --integer or --step.")
-    limit = _values(ANY, space, at)
+    limit = values_of(ANY, space, at)
     if column.kind == "boolean" and not space.codes[at]:
         limit = [(0.0, 2.0)]
     for place, condition in (("the allowed values", column.allowed), ("--domain", column.narrowed)):
         try:
-            limit = _common(limit, _values(condition, space, at, lenient=True))
+            limit = common(limit, values_of(condition, space, at, lenient=True))
         except Unreadable as error:
             raise cell_fault(table.source, place, column.name, condition.text, str(error)) from None
     if not limit or (space.codes[at] and not limit[0].any()):
         raise InputError(f"The domain of {quoted(column.name)} holds no value.")
     return limit
-
-
-def _values(condition: Condition, space: Space, at: int, lenient: bool = False) -> list:
-    """Disjoint intervals in order; or, for categories, a list of one array of flags."""
-    column = space.columns[at]
-    if column.categories:
-        flags, matcher = np.zeros(len(column.categories) + 1, bool), Matcher(column.categories)
-        for item in condition.items:
-            if (code := matcher.find(item.text)) is None:
-                known = listed(map(quoted, column.categories))
-                raise Unreadable(f"names {quoted(item.text)}, but the categories are {known}.")
-            flags[code] = True
-        flags ^= condition.negated
-        flags[-1] = lenient or not condition.items  # A missing value passes no test.
-        return [flags]
-    if not condition.items:
-        return [(-math.inf, math.inf)]
-    for value in condition.values:
-        if value.kind == "category" or (value.kind == "date") != (column.kind == "date"):
-            raise Unreadable(f"does not fit a column of {column.kind}s.")
-    least = -float(np.finfo(space.dtype).max)
-    spans: list[Interval] = []
-    for low, end in sorted(_interval(item, space.dtype) for item in condition.items):
-        if spans and low <= spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-        elif low < end:
-            spans.append((low, end))
-    if not condition.negated:
-        return spans
-    ends = [least, *itertools.chain(*spans), math.inf]
-    return [(low, end) for low, end in zip(ends[::2], ends[1::2], strict=True) if low < end]
-
-
-def _interval(item: Value | Span, dtype: np.dtype) -> Interval:
-    span = item if isinstance(item, Span) else Span(item.text, item, item)
-
-    def edge(value: Value, above: bool) -> float:
-        with np.errstate(over="ignore"):
-            if not np.isfinite(rounded := dtype.type(value.number)):
-                raise Unreadable(f"is too large for {dtype}.")
-            return float(np.nextafter(rounded, np.inf) if above else rounded) + 0.0
-
-    low = -float(np.finfo(dtype).max) if span.low is None else edge(span.low, span.low_open)
-    return low, math.inf if span.high is None else edge(span.high, not span.high_open)
-
-
-def _common(one: list, other: list) -> list:
-    if one and isinstance(one[0], np.ndarray):
-        return [one[0] & other[0]]
-    pairs = ((max(a[0], b[0]), min(a[1], b[1])) for a in one for b in other)
-    return [(low, end) for low, end in pairs if low < end]
 
 
 def _boxes(rows: Sequence[dict], space: Space) -> Boxes:

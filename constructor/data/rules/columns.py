@@ -2,19 +2,22 @@
 
 import itertools
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
+from constructor.data.amounts import PERCENT
 from constructor.data.dataset import Dataset
 from constructor.data.features import choose_encoding
 from constructor.data.labels import Matcher, in_order
 from constructor.data.numbers import BOOLEANS
 from constructor.data.rules.binding import Rules, input_places
-from constructor.data.rules.feel import Condition
+from constructor.data.rules.feel import Condition, Value
 from constructor.data.rules.space import in_words
 from constructor.data.rules.table import RuleTable
+from constructor.data.table import folded
 from constructor.errors import InputError
-from constructor.model.schema import Column, Schema
+from constructor.model.schema import Column, Kind, Notation, Schema
 from constructor.support.wording import counted, quoted
 
 
@@ -48,8 +51,10 @@ def with_categories(dataset: Dataset, table: RuleTable) -> Dataset:
         if at is None or columns[at].kind != "category":
             continue
         matcher = Matcher(columns[at].categories)
-        named = (item.text for c in _conditions(table, index) for item in c.items)
-        if new := in_order({text for text in named if matcher.find(text) is None}):
+        # What differs from a category of the rows only in case is a slip, which `bind` refuses.
+        close = set(map(folded, columns[at].categories))
+        unknown = (x for x in _words(table, index) if matcher.find(x) is None)
+        if new := [text for text in unknown if folded(text) not in close]:
             columns[at] = replace(columns[at], categories=(*columns[at].categories, *new))
             note = f"No row has the {quoted(columns[at].name)} {', '.join(map(quoted, new))}."
             dataset = replace(dataset, notes=(*dataset.notes, note))
@@ -89,14 +94,21 @@ def _conditions(table: RuleTable, index: int) -> list[Condition]:
     return [column.allowed, column.narrowed, *(rule.conditions[index] for rule in table.rules)]
 
 
+def _words(table: RuleTable, index: int) -> list[str]:
+    """The categories that the table names in a column. A comparison or a range is none."""
+    items = (item for condition in _conditions(table, index) for item in condition.items)
+    return in_order({item.text for item in items if isinstance(item, Value)})
+
+
 def _column(table: RuleTable, index: int) -> Column:
     column, conditions = table.inputs[index], _conditions(table, index)
     kind = column.kind or next((value.kind for value in column.narrowed.values), "number")
     if kind == "boolean":
         return Column(column.name, "boolean", BOOLEANS)
     if kind != "category":
-        return Column(column.name, "date" if kind == "date" else "number")
-    named = in_order({item.text for condition in conditions for item in condition.items})
+        unit = PERCENT * any(value.percent for c in conditions for value in c.values)
+        return Column(column.name, cast(Kind, kind), notation=Notation(unit=unit))
+    named = _words(table, index)
     # A rule that leaves the column free, or negates, also holds for words that no rule names.
     is_open = all(c.negated for c in conditions[:2]) and (
         any(c.negated for c in conditions[2:]) or table.default is not None

@@ -36,7 +36,7 @@ _FEEL = Dialect(strict=True)
 _KINDS = {
     **dict.fromkeys(("number", "double", "integer", "long"), "number"),
     **dict.fromkeys(("date", "dateTime", "date and time"), "date"),
-    **{"boolean": "boolean", "string": "category"},
+    **{"boolean": "boolean", "string": "category", "time": "time"},
 }
 _DEEPEST_TYPE = 32  # Types may refer to each other in a ring.
 

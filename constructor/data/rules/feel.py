@@ -4,23 +4,31 @@ The grammar is that of FEEL's simple unary tests on literals. Outside DMN files,
 spreadsheets are read too.
 """
 
+import itertools
 import math
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 
 from constructor.data.dates import ORDERS, parse_date
 from constructor.data.numbers import BOOLEANS
 from constructor.data.table import tidy
+from constructor.data.times import parse_time
 
 _LONGEST_CELL = 100_000
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _DATE = re.compile(r'date(?: and time)?\s*\(\s*"([^"]*)"\s*\)|@"([^"]*)"')
+_TIME = re.compile(r'(\d{1,3}:\d\d(?::[\d.]+)?(?: ?[APap][Mm])?)|time\s*\(\s*"([^"]*)"\s*\)')
 _ITEM = re.compile(rf'(?:{_STRING}|[^",])*')
 _COMPARISON = re.compile(r"(<=|>=|!=|<>|==|<|>|=)\s*(.*)", re.DOTALL)
 _INTERVAL = re.compile(r"([\[\](])(.+?)\.\.(.+)([\[\])])", re.DOTALL)
 _BETWEEN = re.compile(r"\.\.| to |[-\u2013]")
-_EXPRESSION = re.compile(r'[<>=*()\[\]{}?"^]|\+.|\s[-/]\s|\s(and|or|in)\s|^not\s|\.\.|^null$')
+_EXPRESSION = re.compile(
+    r'[<>=*()\[\]{}?"^;|]|\+.|\s[-/&]\s|\s(and|or|in)\s|^not\s|\.\.|^[!\'~]|'
+    r"^(null|any|all|else|otherwise|[-\d.,' ]+)$",
+    re.IGNORECASE,
+)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _SIGNS = str.maketrans({"≥": ">=", "≤": "<=", "≠": "!=", "\u2212": "-", "“": '"', "”": '"'})
 
@@ -31,11 +39,13 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Value:
-    """A literal of the ``kind`` of a column. Dates are days, booleans 0 or 1, and words NaN."""
+    """A literal of the ``kind`` of a column, with its ``number`` as a graph takes it; a word's is
+    NaN. A ``percent`` was written with its sign."""
 
     text: str
     kind: str = "category"
     number: float = math.nan
+    percent: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +95,8 @@ def parse_condition(cell: str, dialect: Dialect) -> Condition:
         return ANY
     if not dialect.strict and '"' not in text:
         body = _plain_commas(text.translate(_SIGNS), dialect.decimal)
+    if "..." in re.sub(_STRING, "", body):
+        raise Unreadable("has three dots. A range has two, as in 0..5 or 0..0.5.")
     negation = re.fullmatch(r"(?:not|NOT|Not)\s*\((.*)\)", body, re.DOTALL)
     pieces = _split(negation[1] if negation else body)
     if len(pieces) == 1 and pieces[0].startswith(("!=", "<>")):
@@ -100,7 +112,7 @@ def parse_value(text: str, dialect: Dialect) -> Value:
     if dialect.strict or not text or text == "-" or _EXPRESSION.search(text):
         raise Unreadable(
             "is an expression, or no test at all. A cell compares with literals, as in 7, <20, "
-            '[30..50), "wet" or not("a", "b"). Text of any other form needs double quotes.'
+            '[30..50), "wet" or not("a", "b"), and - is any value. Other text needs double quotes.'
         )
     return Value(text)
 
@@ -111,12 +123,25 @@ def _plain_commas(text: str, decimal: str | None) -> str:
         if re.search(r"\d\.\d{3}(?![\d.])", text) and not re.search(r"\d\.\d\d?\.\d{4}", text):
             raise Unreadable("has a point in a number, and the decimal mark is a comma.")
         return re.sub(r"(?<=\d),(?=\d)", ".", text).replace(";", ",")
-    if re.search(r"\d,0\d|[<>=]\s*-?\d+,\d|^-?\d+-\d+,\d+$|^-?\d+,\d+-\d+(,\d+)?$", text):
+    if any(_may_be_one_number(*pair) for pair in itertools.pairwise(text.split(","))):
         raise Unreadable(
             "may be a list, or a number with a comma in it. Put a space after each comma of a "
             "list, leave out the commas between thousands, or give --decimal comma."
         )
     return text
+
+
+def _may_be_one_number(before: str, after: str) -> bool:
+    """Whether the comma between two pieces could be one in 2,500 or in 0,5 - 7,5."""
+    left, right = re.search(r"(?<!\d)(?<!\d\.)\d+$", before), re.match(r"\d+", after)
+    if left is None or right is None:
+        return False
+    if re.match(r"0\d", right[0]) or (len(left[0]) <= 3 and len(right[0]) == 3):
+        return True
+    plain = (
+        re.fullmatch(r"(not ?\()? *-?\d*\.?\d+%?\)?", x.strip(), re.I) for x in (before, after)
+    )
+    return not all(plain) and not re.match(r"\d+(\.\d|-\d\d?-|:)", after)
 
 
 def _split(text: str) -> list[str]:
@@ -154,8 +179,8 @@ def _item(text: str, dialect: Dialect) -> Value | Span:
 
 def _span(text: str, low: Value | None, high: Value | None, *open_ends: bool) -> Span:
     kinds = {end.kind for end in (low, high) if end is not None}
-    if kinds not in ({"number"}, {"date"}):
-        raise Unreadable("compares with something other than a number or a date.")
+    if kinds not in ({"number"}, {"date"}, {"time"}):
+        raise Unreadable("compares with something other than a number, a date or a time.")
     if low is not None and high is not None and low.number > high.number:
         raise Unreadable("is a range that ends before it starts.")
     return Span(text, low, high, *open_ends)
@@ -164,6 +189,16 @@ def _span(text: str, low: Value | None, high: Value | None, *open_ends: bool) ->
 def _literal(text: str, dialect: Dialect) -> Value | None:
     if _NUMBER.fullmatch(text):
         return Value(text, "number", float(text))
+    if (
+        not dialect.strict
+        and text.endswith("%")
+        and _NUMBER.fullmatch(digits := text[:-1].rstrip())
+    ):
+        return Value(text, "number", float(Decimal(repr(float(digits))).scaleb(-2)), percent=True)
+    found = _TIME.fullmatch(text)
+    clock = (found[2] or ("" if dialect.strict else found[1] or "")) if found else ""
+    if clock and (seconds := parse_time(clock)) is not None:
+        return Value(text, "time", seconds)
     if (word := text if dialect.strict else text.lower()) in BOOLEANS:
         return Value(word, "boolean", BOOLEANS.index(word))
     if re.fullmatch(_STRING, text, re.DOTALL):

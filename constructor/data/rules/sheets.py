@@ -11,7 +11,7 @@ import numpy as np
 from constructor.data.arrays import cell_text
 from constructor.data.labels import read_labels
 from constructor.data.reading import Reading
-from constructor.data.rules.feel import Dialect, Unreadable, parse_condition
+from constructor.data.rules.feel import Condition, Dialect, Span, Unreadable, parse_condition
 from constructor.data.rules.table import (
     Input,
     Rule,
@@ -34,6 +34,7 @@ from constructor.model.schema import Label, Schema
 from constructor.support.wording import listed, quoted
 
 _REMARKS = re.compile(r"#|rule(id|no|number|name)?|id|comments?|notes?|description|annotations?")
+_THOUSANDS = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?!\d|\.\d)")
 _NUMBERS = re.compile(r"column1|unnamed:0|index|no\.?|nr\.?")
 
 
@@ -67,15 +68,10 @@ def from_cells(cells: Table, reading: Reading, schema: Schema | None) -> RuleTab
             except Unreadable as why:
                 raise cell_fault(cells.source, place, cells.names[index], text, str(why)) from None
         columns.append(column)
-        if reading.decimal is None and (
-            lists := [c.text for c in column if re.fullmatch(r"-?\d+,\d+", c.text)]
-        ):
-            if cells.separator == ";":
-                raise InputError(
-                    f"In {cells.source}, {quoted(lists[0])} may be a list or one number. "
-                    "Give --decimal point for a list, or --decimal comma."
-                )
-            notes.append(f"{quoted(lists[0])} is read as a list of two numbers; see --decimal.")
+        if reading.decimal is None:
+            notes += _doubts(cells, [c.text for c in column if '"' not in c.text], schema)
+        for text in dict.fromkeys(c.text for c in column if _is_everything(c)):
+            notes.append(f"Every number passes {quoted(text)}, as a comma means 'or'.")
     outputs = zip(*(_labels(cells, index) for index in results), strict=True)
     labels, words = combined(cells.source, list(outputs)), _named(cells, reading.categorical)
     return RuleTable(
@@ -86,6 +82,30 @@ def from_cells(cells: Table, reading: Reading, schema: Schema | None) -> RuleTab
         named=cells.named,
         notes=(*cells.notes, *notes),
     )
+
+
+def _is_everything(condition: Condition) -> bool:
+    """Whether a list has two comparisons like >=30, <50, which was likely meant as a range."""
+    spans = [item for item in condition.items if isinstance(item, Span)]
+    starts = [x.low.number for x in spans if x.low and not x.high]
+    ends = [x.high.number for x in spans if x.high and not x.low]
+    return not condition.negated and bool(starts and ends) and min(starts) < max(ends)
+
+
+def _doubts(cells: Table, texts: list[str], schema: Schema | None) -> list[str]:
+    """A note on a cell like 1,5. Where decimal commas are about, it is an error, as is 1.500."""
+    notations = [column.notation for column in schema.columns] if schema else []
+    commas = any(notation and notation.decimal == "comma" for notation in notations)
+    lists = [text for text in texts if re.fullmatch(r"-?\d+,\d+ ?%?", text)]
+    thousands = [text for text in texts if commas and _THOUSANDS.search(text)]
+    if doubtful := lists * (commas or cells.separator == ";") + thousands:
+        raise InputError(
+            f"In {cells.source}, {quoted(doubtful[0])} means one thing with a decimal point, and "
+            "another with a decimal comma. Give --decimal point or --decimal comma."
+        )
+    return [
+        f"{quoted(text)} is read as a list of two numbers; see --decimal." for text in lists[:1]
+    ]
 
 
 def _named(cells: Table, items: Iterable[Any], flag: str = "--categorical") -> list[int]:
@@ -100,7 +120,9 @@ def _roles(
     results = _named(
         cells, [] if reading.label is None else np.atleast_1d(reading.label).tolist(), "--label"
     )
-    for name in filter(None, () if results else (schema and schema.label, *LABEL_NAMES[:3])):
+    for name in filter(
+        None, () if results else (schema.label if schema else None, *LABEL_NAMES[:3])
+    ):
         if not results and (found := find_name(cells.names, name)) is not None:
             results = [found]
     kept: set[int | None] = {*results, *_named(cells, reading.keep, "--keep")}

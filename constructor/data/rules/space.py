@@ -126,6 +126,8 @@ class Space:
         if column.kind == "date" and -719_162 <= x < 2_932_896:  # The years 1 to 9999.
             moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(days=float(x))
             return moment.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
+        if column.kind == "time" and 0 <= x < 86_400:
+            return (datetime.min + timedelta(seconds=float(x))).time().isoformat()
         return int(x) if x % 1 == 0 and abs(x) < 1e15 else float(str(self.dtype.type(x)))
 
     def values(self, row: np.ndarray) -> dict[str, Any]:
@@ -179,7 +181,7 @@ def domain_in_words(space: Space, entries: Sequence[dict[str, Any]]) -> list[tup
             words = listed(map(quoted, entry["categories"]), 12)
         else:
             low, high = space.value(at, entry["low"]), space.value(at, entry["high"])
-            unit = "days" if space.columns[at].kind == "date" else "numbers"
+            unit = {"date": "days", "time": "seconds"}.get(space.columns[at].kind, "numbers")
             step = {0: unit, 1: f"whole {unit}"}.get(
                 entry["step"], f"multiples of {entry['step']:g}"
             )

@@ -15,7 +15,7 @@ from constructor.model.schema import Schema
 from constructor.options import check_choice, is_number
 from constructor.proof.rules.answers import abstains, judge, row_logits
 from constructor.proof.rules.enclosure import enclosure_of
-from constructor.proof.rules.prove import Obedience, claimed_space
+from constructor.proof.rules.extent import Obedience, claimed_space
 from constructor.support.wording import listed, quoted
 
 SECONDS = 60.0

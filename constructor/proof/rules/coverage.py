@@ -10,7 +10,7 @@ from constructor.data.rules.space import in_words
 from constructor.errors import InputError
 from constructor.model.domain import is_step
 from constructor.model.schema import Label
-from constructor.support.wording import counted, quoted
+from constructor.support.wording import counted, listed, quoted
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Coverage:
     guarded: the graph has a domain of its own, outside which ``valid`` is false.
     gaps: "invalid" if ``valid`` must be false where no rule applies; "free" if nothing is claimed.
     undecided: the ``rule`` and the ``reason`` for each that was neither proved nor refuted.
+    narrowed: the columns whose domain is narrower than was asked, because the file says so.
     """
 
     sha256: str
@@ -54,13 +55,16 @@ class Coverage:
     guarded: bool
     gaps: str
     undecided: tuple[dict[str, str], ...] = ()
+    narrowed: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{counted(self.count, 'rule')} on every input of the stated domain"
+        own = f" (which the file narrows in {listed(map(quoted, self.narrowed))})"
+        rules = counted(self.count, "rule")
+        return f"{rules} on every input of the stated domain{own * bool(self.narrowed)}"
 
     def to_json(self, counterexamples: Sequence[Counterexample]) -> dict[str, Any]:
         """The keys that a certificate about rules adds, in JSON's types."""
-        fields = asdict(self) | {"domain": list(self.domain)}
+        fields = asdict(self) | {"domain": list(self.domain), "narrowed": list(self.narrowed)}
         inputs = ([None if x != x else x for x in found.input] for found in counterexamples)
         found = [asdict(x) | {"input": row} for x, row in zip(counterexamples, inputs, strict=True)]
         return {

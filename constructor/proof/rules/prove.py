@@ -1,8 +1,7 @@
 """The two claims about rules, and the domain on which they are made."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,29 +18,11 @@ from constructor.proof.hashes import hash_data, hash_weights
 from constructor.proof.integer.prove import ASSUMPTIONS as INTEGER_ASSUMPTIONS
 from constructor.proof.premises import assumptions, has_finite_weights
 from constructor.proof.rules.answers import NO_ANSWER, judge, row_logits
-from constructor.proof.rules.cells import feature_ends
 from constructor.proof.rules.coverage import Counterexample, Coverage
-from constructor.proof.rules.enclosure import Ends, enclosure_of
+from constructor.proof.rules.extent import Obedience, claimed_space, cut_off, narrowed_by_file
 from constructor.proof.rules.search import Search
 
 _MOST_COUNTEREXAMPLES = 10
-
-
-@dataclass(frozen=True, eq=False)
-class Obedience:
-    """A network must give the label of the ``rules`` on every input that one applies to.
-
-    gaps: and its output ``valid`` must be false on all others.
-    closed: so it must for the categories that the domain leaves out.
-    stated: the domain that its maker claims, which is checked as well as the graph's own.
-    seconds: the search gives up after so long.
-    """
-
-    rules: Rules
-    gaps: bool = False
-    stated: Coverage | None = None
-    seconds: float = math.inf
-    closed: bool = False
 
 
 def prove_rules(
@@ -54,9 +35,9 @@ def prove_rules(
     with np.errstate(all="ignore"):
         rules = asked.rules.on(claimed_space(model, asked))
         # Else a file could make any rule hold by leaving its inputs out.
-        left_out = sorted({*asked.rules.rule.tolist()} - {*rules.rule.tolist()})
+        left_out = cut_off(asked.rules, rules)
         undecided = dict.fromkeys(
-            map(rules.place, left_out), "it lies outside the network's domain"
+            map(rules.place, left_out), "it reaches outside the network's own domain"
         )
         if not len(asked.rules.boxes):
             raise InputError(f"No rule of {table.source} applies to any input of the domain.")
@@ -78,6 +59,7 @@ def prove_rules(
         model.domain is not None,
         "invalid" if asked.gaps else "free",
         tuple({"rule": place, "reason": reason} for place, reason in undecided.items()),
+        narrowed_by_file(asked.rules, rules.space),
     )
     claims = tuple(Claim("rules", name, outcome) for name in ("exact", model.arithmetic))
     subject = "the stated domain" if rows is None else "these rows and the stated domain"
@@ -104,50 +86,6 @@ def prove_rules(
         )
     sentences = (first, *rows.assumptions[1:])
     return replace(rows, findings=rows.findings + claims, rules=coverage, assumptions=sentences)
-
-
-def widest_space(model: Model, space: Space, fits: Callable[[Ends], bool]) -> Space:
-    """``space``, with its open ends drawn in to the largest power of two whose logits ``fits``."""
-    enclosure, domain, info = enclosure_of(model), space.domain, np.finfo(space.dtype)
-
-    def within(power: int) -> Space:
-        reach = np.where(space.codes > 0, np.inf, 2.0**power)
-        low = np.where(domain.low == info.min, np.fmin(-reach, domain.high), domain.low)
-        high = np.where(domain.high == info.max, np.fmax(reach, domain.low), domain.high)
-        return space.with_domain(low=low.clip(info.min), high=high.clip(None, info.max))
-
-    least, most = 0, info.maxexp
-    while most - least > 1:
-        tried = within(power := (least + most) // 2)
-        with np.errstate(all="ignore"):
-            logits = enclosure.run(*feature_ends(model.encoding, tried, tried.everything))[-1]
-        least, most = (power, most) if logits.sound[0] and fits(logits) else (least, power)
-    return within(least)
-
-
-def claimed_space(model: Model, asked: Obedience) -> Space:
-    """The ends that the user gave; elsewhere all that the graph or its maker calls its domain."""
-    space, stated = asked.rules.space, asked.stated
-    if model.domain is None and stated is None:
-        return widest_space(model, space, lambda _: True)
-    full = Space.widest(space.columns, space.optional, space.dtype).domain
-    domains = [] if model.domain is None else [model.domain]
-    if stated is not None:
-        low, high, sliver, step = (
-            np.array([column.get(key, absent[0]) for column in stated.domain], float)
-            for key, absent in list(vars(full).items())[:4]
-        )
-        sliver = sliver.clip(0, full.high).astype(space.dtype).astype(float)
-        domains.append(Domain(low.clip(full.low), high.clip(None, full.high), sliver, step))
-        domains += [full] * (stated.guarded and model.domain is None)
-    given, coded, steps = space.domain, space.codes > 0, np.array([d.step for d in domains])
-    low, high = np.min([d.low for d in domains], 0), np.max([d.high for d in domains], 0)
-    return space.with_domain(
-        low=np.where(coded | (given.low > full.low), given.low, low),
-        high=np.where(coded | (given.high < full.high), given.high, high),
-        sliver=np.where(coded, 0, np.maximum(given.sliver, np.min([d.sliver for d in domains], 0))),
-        step=np.where(coded | (given.step > 0) | (steps != steps[0]).any(0), given.step, steps[0]),
-    )
 
 
 def _decide(

@@ -136,13 +136,13 @@ class Search:
                 unsettled[at] = ~(leads > needed_lead(self.model, self.enclosure.arithmetic))
 
         halves, probes, plain = [work[:0]], [work.boxes[:0]], unsettled.copy()
-        hidden = np.zeros(len(label), bool)
+        hidden: np.ndarray = np.zeros(len(label), bool)
         if (ranked := unsettled & (self.stronger[work.goal] > 0)).any():
-            meeting = work.boxes[ranked].meets(self.rules.boxes)
+            meeting: np.ndarray = work.boxes[ranked].meets(self.rules.boxes)
             hidden[ranked] = meeting.any(axis=1) & (
                 meeting.argmax(axis=1) < self.stronger[work.goal[ranked]]
             )
-        torn = np.zeros((1, len(label)), bool)
+        torn: np.ndarray = np.zeros((1, len(label)), bool)
         if self.cells is not None:
             torn = (values[2].low < values[2].high) & self.bounded[:, None]
         for at in np.flatnonzero(unsettled & (hidden | torn.any(axis=0))):

@@ -1,7 +1,7 @@
 """The rules on two inputs, as a map of their labels and gaps."""
 
 import numpy as np
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
@@ -17,8 +17,8 @@ _MOST_ROWS = 2_000
 
 def shown_columns(rules: Rules) -> list[int]:
     """The two columns to draw; none unless the rules, or all rows, have just two."""
-    tested = rules.within.cuts(rules.boxes).reshape(-1, len(rules.space.columns)).any(axis=0)
-    if len(tested) == 2:
+    tested = np.any(rules.within.cuts(rules.boxes).reshape(-1, len(rules.space.columns)), axis=0)
+    if len(rules.space.columns) == 2:
         return [0, 1]
     return np.flatnonzero(tested).tolist() if tested.sum() == 2 else []
 
@@ -78,8 +78,8 @@ def _name(axis: Axis, rules: Rules, at: int, edges: np.ndarray) -> None:
     column = rules.space.columns[at]
     axis.set_label_text(drawable(column.name))
     ticks = np.arange(len(column.categories)) if column.categories else edges[1:-1]
-    if column.categories or column.kind == "date":
-        ticks = ticks[:: 1 + len(ticks) // (_MOST_TICKS // 2 if axis.axis_name == "x" else 30)]
+    if column.categories or column.kind in ("date", "time"):
+        ticks = ticks[:: 1 + len(ticks) // (_MOST_TICKS // 2 if isinstance(axis, XAxis) else 30)]
         axis.set_ticks(ticks, [drawable(rules.space.value(at, x), 16) for x in ticks])
     elif 0 < len(ticks := np.unique([float(f"{x:.5g}") for x in ticks])) <= _MOST_TICKS:
         axis.set_ticks(ticks)

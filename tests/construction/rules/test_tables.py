@@ -1,6 +1,7 @@
 """Networks that equal a table."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -106,6 +107,16 @@ def test_the_file_is_format_2_and_keeps_its_certificate(braking, tmp_path, edit)
     changed = edit(network.to_onnx())
     changed.change("domain_high", lambda high: high / 2)
     assert not constructor.load(changed.save()).certificate.proved
+
+
+def test_a_saved_file_of_format_2_opens_and_is_proved(braking):
+    path = Path(__file__).with_name("braking.onnx")
+    network = constructor.load(path)
+    assert network.certificate.proved and network.predict([[30, 20], [50, 40]]).tolist() == [
+        "coast",
+        None,
+    ]
+    assert constructor.verify(path, rules=braking).rules == network.certificate.rules
 
 
 def test_contradictions_name_both_lines_and_an_input(text_file):

@@ -1,6 +1,7 @@
 """Rules in spreadsheets and frames: their cells, and the roles of their columns."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -77,10 +78,118 @@ def test_no_rule_is_taken_for_units_or_a_remark(text_file):
 
 def test_decimal_commas_are_never_guessed(text_file):
     path = text_file("r.csv", "x;y\n1,5;a\n7;b\n")
-    with pytest.raises(InputError, match="a list or one number"):
+    with pytest.raises(InputError, match="another with a decimal comma"):
         read_rules(path)
     assert constructor.build(rules=path, decimal="comma").predict([[1.5]]).tolist() == ["a"]
     assert constructor.build(rules=path, decimal="point").predict([[5]]).tolist() == ["a"]
+
+
+@pytest.fixture
+def build_beside(run, text_file, tmp_path):
+    """Builds from rows with times, months, percentages, thousands and decimal commas."""
+    lines = ["at;month;rate;size;depth;y", "07:00;Jan;2%;1k;0,5;a", "09:30;Mar;7%;2k;1,25;b"]
+    rows = text_file("rows.csv", "\n".join([*lines, "12:00;Jul;4%;3k;2,5;a"]))
+
+    def build(column, cell, *options):
+        rules = text_file("rules.tsv", f"{column}\ty\n{cell}\tb\n")
+        return run("build", rows, "--rules", rules, "-o", tmp_path / "m.onnx", *options)
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "values"),
+    [
+        ("at", "08:00-10:00", [8 * 3600, 10 * 3600]),
+        ("month", "Feb, 3", [2, 3]),
+        ("rate", "[4.1%..9%]", [0.041, 0.09]),
+    ],
+)
+def test_times_months_and_percentages_mean_what_they_do_in_rows(
+    build_beside, tmp_path, column, cell, values
+):
+    assert build_beside(column, cell).code == 0
+    X = np.tile(np.float32([7 * 3600, 1, 0.02, 1, 0.5]), (2, 1))
+    X[:, ["at", "month", "rate"].index(column)] = values
+    assert constructor.load(tmp_path / "m.onnx").predict(X).tolist() == ["b", "b"]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [
+        ("at", "<8", "does not fit a column of times"),
+        ("month", ">20", "is not a month"),
+        ("rate", ">5", "needs a percent sign"),
+        ("depth", ">5%", "holds plain numbers"),
+        ("size", ">5000", "compares, but the column holds the categories"),
+        ("size", "1K", "names '1K'"),
+        ("depth", "1,25", "--decimal"),
+        ("depth", ">1.500", "--decimal"),
+    ],
+)
+def test_a_rule_in_another_unit_than_its_column_is_refused(build_beside, column, cell, message):
+    done = build_beside(column, cell)
+    assert done.code == 2 and message in done.err
+
+
+def test_rules_alone_on_times_and_percentages():
+    rules = {"at": ["<08:00", '>=time("08:00:00")'], "rate": ["-", "0..5%"], "y": ["a", "b"]}
+    rows = pd.DataFrame({"at": ["07:59:59", "08:00", "08:00"], "rate": ["9%", "5%", "5.1%"]})
+    assert constructor.build(rules=rules).predict(rows).tolist() == ["a", "b", None]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("0 - 1,500", "2,500+", "0 to 2,500", "0..2,500", "1,250,500", "0,5 - 7,5", "0...5"),
+        *("Not wet", "wet OR icy", "!wet", "wet; icy", "'wet'", "Any", "1 000", "<1e-50"),
+    ],
+)
+def test_a_cell_with_two_meanings_is_refused_even_alone_in_its_column(cell):
+    with pytest.raises(InputError, match=r"row 0 .*, column 'x'"):
+        constructor.build(rules={"x": [cell], "y": ["a"]}, default_class="b")
+
+
+def test_doubtful_thresholds_get_a_note_or_an_error():
+    def notes(cell, **options):
+        return " ".join(
+            constructor.build(rules={"x": [cell], "y": [1]}, default_class=0, **options).notes
+        )
+
+    assert "Every number passes '>=30, <50'" in notes(">=30, <50")
+    assert "16777217 is rounded to 16777216" in notes("<16777217")
+    assert "rounded" not in notes("<16777217", integer="x", dtype="float64")
+    with pytest.raises(InputError, match="rounded to 16777216"):
+        notes("<16777217", integer="x")
+    with pytest.raises(InputError, match="compares, but the column holds"):
+        constructor.build(rules={"x": [">=3", "1"], "y": [0, 1]}, categorical="x")
+
+
+def test_a_date_without_a_time_is_the_whole_day():
+    rows = pd.DataFrame({"at": ["2024-05-01 08:00", "2024-05-31 12:00", "2024-06-01 00:00"]})
+    network = constructor.build(
+        rows, list("abb"), rules={"at": ["<=2024-05-31"], "y": ["a"]}, conflicts="drop"
+    )
+    assert network.certificate.dropped_rows == (1,) and network.predict(rows).tolist() == list(
+        "aab"
+    )
+
+
+def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Braking"], ["road", "speed", "y"], ["wet", "<50", "go"], [None, ">=50", "brake"]):
+        book.active.append(row)
+    book.active.merge_cells("A1:C1")
+    book.active.merge_cells("A3:A4")
+    book.save(tmp_path / "r.xlsx")
+    assert [rule.conditions[0].text for rule in read_rules(tmp_path / "r.xlsx").rules] == [
+        "wet"
+    ] * 2
+    book.active.append(["dry", None, "go"])
+    book.active.merge_cells("A5:B5")
+    book.save(tmp_path / "r.xlsx")
+    with pytest.raises(InputError, match="line 5 has a cell that is merged across"):
+        read_rules(tmp_path / "r.xlsx")
 
 
 def test_remarks_several_outputs_and_priorities(text_file):

@@ -113,10 +113,16 @@ def test_a_file_cannot_shrink_its_domain_unnoticed(braking, edit):
     assert found.input[0] > 100 and found.got is None
     certificate = constructor.verify(shrunk(100, stated=True), rules=braking)
     assert certificate.proved and certificate.rules.domain[0]["high"] == 100
+    assert "which the file narrows in 'speed'" in str(certificate)
     assert not constructor.verify(shrunk(100, stated=True), rules=braking, domain="speed=0..200")
     certificate = constructor.verify(shrunk(40, stated=True), rules=braking)
     assert not certificate.proved
-    assert [entry["rule"] for entry in certificate.rules.undecided] == ["line 3", "line 6"]
+    assert [entry["rule"] for entry in certificate.rules.undecided] == [
+        "line 2",
+        "line 3",
+        "line 5",
+        "line 6",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +138,14 @@ def test_a_changed_domain_is_not_proved(edit, name, change):
     file = edit(constructor.build(rules=rules).to_onnx())
     file.change(name, change)
     assert not constructor.verify(file.save(), rules=rules, time_limit=0.3)
+
+
+def test_a_wide_sliver_is_refuted_whatever_the_file_states(braking, edit):
+    file = edit(constructor.build(rules=braking).to_onnx())
+    file.change("domain_sliver", lambda sliver: [[29, 0]])
+    file.metadata(lambda entry: entry["certificate"]["rules"]["domain"][0].update(sliver=29))
+    (found,) = constructor.verify(file.save(), rules=braking, domain="speed=0..100").counterexamples
+    assert 0 < found.input[0] < 29 and found.got is None
 
 
 def test_the_nodes_behind_valid_cannot_be_changed(braking, edit):
