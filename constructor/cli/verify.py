@@ -18,7 +18,7 @@ from constructor.support.wording import rounded_down
 if TYPE_CHECKING:
     from constructor.data.dataset import Dataset
     from constructor.proof.certificate import Certificate, Guarantee, Radii
-    from constructor.proof.rules.prove import Obedience
+    from constructor.proof.rules.extent import Obedience
 
 ModelPath = Annotated[
     Path,

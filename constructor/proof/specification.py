@@ -10,7 +10,8 @@ from constructor.proof.graphs.prove import prove_graph
 from constructor.proof.graphs.reader import GraphModel
 from constructor.proof.margin import Balls, prove_balls
 from constructor.proof.prove import prove
-from constructor.proof.rules.prove import Obedience, prove_rules
+from constructor.proof.rules.extent import Obedience
+from constructor.proof.rules.prove import prove_rules
 from constructor.proof.unprovable import evaluate_only
 
 

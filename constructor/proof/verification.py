@@ -30,7 +30,7 @@ from constructor.proof.radius_summary import are_cheap, summarise_radii
 from constructor.proof.readers.metadata import margin_units
 from constructor.proof.readers.onnx_reader import Classifier, read_file, read_onnx
 from constructor.proof.rules.asking import RuleCheck, obedience
-from constructor.proof.rules.prove import Obedience
+from constructor.proof.rules.extent import Obedience
 from constructor.proof.skipping import rows_to_verify
 from constructor.proof.specification import Specification, certify
 

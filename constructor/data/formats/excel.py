@@ -10,6 +10,7 @@ from typing import Any
 
 from constructor.data.arrays import cell_text
 from constructor.data.formats.grid import Layout, Row, table_from_rows
+from constructor.data.formats.merged import Merged, filled_down, refuse_across
 from constructor.data.formats.streams import parsing
 from constructor.data.reading import Reading
 from constructor.data.table import Declared, Table, find_name
@@ -35,6 +36,7 @@ class _Workbook:
     names: list[str]
     visible: list[str]
     values: Callable[[str], Iterator[list[Any]]]
+    merged: Callable[[str], list[Merged]]
 
 
 def read_xlsx(content: bytes, source: str, reading: Reading, schema: Schema | None) -> Table:
@@ -52,6 +54,10 @@ def read_xlsx(content: bytes, source: str, reading: Reading, schema: Schema | No
             [sheet.title for sheet in sheets],
             [sheet.title for sheet in sheets if sheet.sheet_state == "visible"],
             lambda name: _xlsx_values(results[name], formulas[name], source),
+            lambda name: [
+                merged.bounds
+                for merged in openpyxl.load_workbook(io.BytesIO(content))[name].merged_cells.ranges
+            ],
         )
         return _table(book, source, reading, schema)
 
@@ -68,11 +74,17 @@ def read_xls(content: bytes, source: str, reading: Reading, schema: Schema | Non
         return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
 
     with parsing(source, "an Excel workbook"):
-        opened = xlrd.open_workbook(file_contents=content, logfile=io.StringIO())
+        opened = xlrd.open_workbook(
+            file_contents=content, logfile=io.StringIO(), formatting_info=reading.verbatim
+        )
         book = _Workbook(
             opened.sheet_names(),
             [sheet.name for sheet in opened.sheets() if not sheet.visibility],
             lambda name: (list(map(value, row)) for row in opened.sheet_by_name(name).get_rows()),
+            lambda name: [
+                (left + 1, top + 1, right, bottom)
+                for top, bottom, left, right in opened.sheet_by_name(name).merged_cells
+            ],
         )
         return _table(book, source, reading, schema)
 
@@ -111,8 +123,12 @@ def _xlsx_value(cell: Any) -> Any:
 def _table(book: _Workbook, source: str, reading: Reading, schema: Schema | None) -> Table:
     name = _sheet(book, source, reading)
     declared: dict[int, Declared] = {}
-    rows = islice(_rows(book, name, reading, declared), reading.skip_rows, None)
+    merged = book.merged(name) if reading.verbatim else []
+    rows = islice(
+        filled_down(_rows(book, name, reading, declared), merged), reading.skip_rows, None
+    )
     table = table_from_rows(rows, source, reading, schema, Layout(declared=declared))
+    refuse_across(source, table.lines, merged)
     if others := [quoted(other) for other in book.names if other != name]:
         return table.noting(f"Read the sheet {quoted(name)}, not {listed(others)}; see --sheet.")
     return table
