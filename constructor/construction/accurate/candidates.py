@@ -31,19 +31,26 @@ class View:
         return Faces(normals, offsets.astype(normals.dtype), faces.response)
 
 
+def coordinates(points: np.ndarray, centre: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """``(points - centre) @ basis`` in float32, without a copy of all the rows."""
+    basis = basis.astype(points.dtype)
+    parts = np.array_split(points, 1 + len(points) // c.MEASURED_ROWS)
+    return np.concatenate([(part - centre) @ basis for part in parts], dtype=np.float32)
+
+
 def make_view(
     points: np.ndarray, normals: np.ndarray, offsets: np.ndarray, rng: np.random.Generator
 ) -> View:
     """The view of ``points`` that also holds the planes ``normals @ x + offsets``."""
-    width, centre = points.shape[1], points.mean(axis=0, dtype=float).astype(points.dtype)
-    centred = points - centre
-    unit = max(float(centred.max()), -float(centred.min())) or 1.0
+    width, sample = points.shape[1], points[:: 1 + len(points) // c.MEASURED_ROWS].astype(float)
+    centre = sample.mean(axis=0).astype(points.dtype)
+    unit = float(np.abs(sample - centre).max()) or 1.0
     axes = leading_axes(points, c.AXES, rng) if width > c.NARROW else np.empty((width, 0))
     columns = np.eye(width, width if width <= c.MOST_CUT_COLUMNS else 0)
     lengths = np.hypot.reduce(normals, axis=1)
     basis = np.hstack([axes, columns, normals.T / lengths]) / unit
     return View(
-        (centred @ basis.astype(points.dtype)).astype(np.float32, copy=False),
+        coordinates(points, centre, basis),
         centre,
         basis,
         axes.shape[1] or width,
@@ -130,9 +137,10 @@ def _cuts(
     normals = np.zeros((count, sample.shape[1]), np.float32)
     normals[np.arange(count), columns] = signs
     offsets = -signs * view.points[rng.choice(rows, count), columns]
-    values = sample[:, columns] * signs + offsets
-    # A cut that few rows pass would get a slope that unseen rows cannot bear.
-    deviation = np.maximum(np.maximum(values, 0).std(axis=0), values.std(axis=0) / 4)
+    outputs = np.maximum(sample[:, columns] * signs + offsets, 0)
+    # By its deviation alone, a cut that few rows pass would give those few huge outputs.
+    typical = np.sqrt(np.square(outputs).sum(axis=0) / np.maximum((outputs > 0).sum(axis=0), 1))
+    deviation = np.maximum(outputs.std(axis=0), typical / 3).astype(np.float32)
     return _divided(normals, offsets, deviation / c.CUT_DEVIATION)
 
 

@@ -4,6 +4,7 @@ Among many features, one plane can cut a few rows off from all rows of other cla
 so close to them that hardly any unseen row falls beyond it, and it needs no node in layer 1.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -55,16 +56,12 @@ def find_caps(
     return caps
 
 
-def caps_wanted(rows: int | np.ndarray, faces: int) -> int:
-    """The caps that hold so many ``rows`` of each class at hardly any cost to unseen ones."""
-    return int(np.ceil(np.divide(rows, max(1, faces / c.FACES_A_CAPPED_ROW))).sum())
-
-
 def _class_caps(data: tuple[Outputs, np.ndarray], task: tuple[np.ndarray, int]) -> list[Cap]:
     """Caps for rows of one class. All are checked together, in one pass over the rows a round."""
     (outputs, y), (wrong, most) = data, task
     others = np.flatnonzero(y != y[wrong[0]])
-    count = min(caps_wanted(len(wrong), len(outputs.mean)), most - int(c.SPARE_CAPS * most))
+    wanted = math.ceil(len(wrong) / max(1, len(outputs.mean) / c.FACES_A_CAPPED_ROW))
+    count = min(wanted, most - int(c.SPARE_CAPS * most))
     # The rows nearest to the mean are the hardest to cut off, so they start the caps.
     lengths = np.zeros(len(y))
     lengths[wrong] = np.linalg.norm(outputs.whitened(wrong), axis=1) + 1e-9

@@ -10,15 +10,14 @@ GROUP_RIDGE = 0.1  # As a share of the groups' variance, which is measured on fe
 SHIFTS = (0.0, 0.5)  # In deviations. A face that starts before the border also slopes across it.
 GIVEN_A_POOL = 48  # So many of the compact network's faces, so that each gets several chances.
 CUTS_A_COLUMN, MOST_CUTS = 4, 256  # Cuts along one column can flatten a heavy tail.
-CUT_DEVIATION = 1.0  # Of a cut's output. Twice a plane's, so that the penalty favours cuts.
+CUT_DEVIATION = 0.5  # Of a cut's output, which is about that of a plane's.
 MEASURED_ROWS = 1024  # Enough to measure a deviation.
 
 # Choosing faces.
 POOL_ROWS = 4096  # Candidates are judged on at most so many rows near the border,
 LEAST_POOL_ROWS = 100  # and on so many even where all rows lead clearly.
 LEAST_ADDED = 4  # Faces from one pool. A fit for each single face would gain little.
-CHANGED_SHARE = 1 / 8  # Of the faces, between two fits. The model of the loss holds that far.
-DROPPED_PART = 5  # The same for dropping, where it is a fifth.
+CHANGED_PART = 5  # A fifth of the faces come or go between fits. The loss's model holds that far.
 CHOOSING_PENALTY = 8.0  # Faces chosen at this penalty also serve the others.
 
 # The readout. Its loss counts by how much a row's lead falls short of 1.
@@ -41,14 +40,16 @@ SURPLUS = 2.5  # The folds bring so many times the faces that can stay, and the 
 MOST_FEATURES = 2**27  # Rows times faces: 1 GB, with their rounding errors.
 PENALTY_STEP, PENALTY_STEPS = 3.0, 4  # The held-out loss is flat within such a factor.
 BLUR = 0.25  # A held-out row is partly wrong while its lead is this near 0, which smooths the loss.
+COMPACT_NODES, COMPACT_ROWS_A_NODE = 24, 256  # A larger trial is learning its rows by heart.
 WORTH_NODES = 1 / 2000  # The least gain in accuracy over the compact network that is worth having.
 
 # Corrections. Along a cap, the mean row is at height 0 and the cap's own rows at 1 or above.
 LEAST_LEAD = 1 / 32  # A smaller lead would not outlast the leak of the corrections.
 ACTIVATION_ERROR = 2.0**-18  # Above what the proof allows any activation.
 ERROR_FACTOR = 1.25  # The scores that are measured here are rounded too.
-FACES_A_CAPPED_ROW = 80  # A cap with fewer for each of its rows takes in unseen rows too,
-LEAST_FACES_A_ROW = 4  # and with fewer than this, most rows fit into none.
+FACES_A_CAPPED_ROW = 80  # A cap with fewer for each of its rows takes in a few unseen rows too,
+FACES_A_CROWDED_ROW = 32  # which down to this costs less than dropping faces to make room does.
+LEAST_FACES_A_ROW = 4  # With fewer, most rows fit into no cap.
 LEAST_FACE_SHARE = 0.55  # Of the nodes. Below this, caps lose more by fewer faces than they gain.
 FACES_FOR_CAPS = 128  # So many confine a cap well, so a smaller readout gets further faces,
 FACES_A_WRONG_ROW = 2  # though no more than this, since a few loose caps do little harm.

@@ -27,7 +27,7 @@ def add_faces(
     features = np.empty((len(y), 1 + size), np.float32)
     features[:, : len(weights)] = faces.features(view.points)
     weights, shortfall = fit_readout(features[:, : len(weights)], y, weights, c.CHOOSING_PENALTY)
-    rounds = -(-(size - len(faces)) // max(c.LEAST_ADDED, int(c.CHANGED_SHARE * size)))
+    rounds = -(-(size - len(faces)) // max(c.LEAST_ADDED, size // c.CHANGED_PART))
     for added in np.array_split(np.arange(len(weights), 1 + size), rounds):
         checkpoint()
         worst = shortfall.max(axis=1)

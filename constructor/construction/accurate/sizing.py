@@ -3,7 +3,6 @@
 import numpy as np
 
 from constructor.construction.accurate import constants as c
-from constructor.construction.accurate.caps import caps_wanted
 from constructor.construction.accurate.faces import Faces
 from constructor.construction.accurate.fit import fit_readout
 from constructor.construction.accurate.selection import drop_faces
@@ -35,17 +34,19 @@ def fit_within(
         weights, shortfall = fit_readout(features, y, weights, choice.penalty, 2)
         while True:
             wrong = np.bincount(y[caps & (shortfall.max(axis=1) > 1 - 2 * c.LEAST_LEAD)])
-            excess = len(faces) - min(choice.most, _room(wrong, len(faces), nodes))
+            excess = len(faces) - min(
+                choice.most, _room(wrong, len(faces) / c.FACES_A_CROWDED_ROW, nodes)
+            )
             if excess <= 0:
                 break
-            count = min(excess, -(-len(faces) // c.DROPPED_PART))
+            count = min(excess, -(-len(faces) // c.CHANGED_PART))
             kept, weights = drop_faces(features, shortfall, weights, choice.penalty, count)
             faces, features = faces[kept[1:]], features.compress(kept, axis=1)
             weights, shortfall = fit_readout(features, y, weights, choice.penalty)
         weights, _ = fit_readout(features, y, weights, choice.penalty)
 
     wanted = min(c.FACES_FOR_CAPS, c.FACES_A_WRONG_ROW * wrong.sum(), len(choice.reserve))
-    while wanted > max(len(faces), _room(wrong, wanted, nodes)):
+    while wanted > max(len(faces), _room(wrong, wanted / c.FACES_A_CAPPED_ROW, nodes)):
         wanted -= 1
     if wanted <= len(faces):
         return faces, features, weights
@@ -57,7 +58,7 @@ def fit_within(
     )
 
 
-def _room(wrong: np.ndarray, faces: int, nodes: int) -> int:
-    """The nodes that caps leave, where ``faces`` get so many rows of each class ``wrong``."""
-    caps = np.ceil(caps_wanted(wrong, faces) * (1 + c.SPARE_CAPS))
+def _room(wrong: np.ndarray, rows_a_cap: float, nodes: int) -> int:
+    """The nodes that are left for faces, where so many rows of each class are ``wrong``."""
+    caps = np.ceil(np.ceil(wrong / max(rows_a_cap, 1)).sum() * (1 + c.SPARE_CAPS))
     return int(max(nodes - caps, c.LEAST_FACE_SHARE * nodes, 1))

@@ -8,7 +8,12 @@ from operator import add
 import numpy as np
 
 from constructor.construction.accurate import constants as c
-from constructor.construction.accurate.candidates import View, draw_candidates, make_view
+from constructor.construction.accurate.candidates import (
+    View,
+    coordinates,
+    draw_candidates,
+    make_view,
+)
 from constructor.construction.accurate.faces import Faces, Response
 from constructor.construction.accurate.fit import fit_readout
 from constructor.construction.accurate.selection import add_faces
@@ -120,8 +125,8 @@ def _fold(
 ) -> _Fold:
     (points, y, n_classes), (rows, held, seed) = data, split
     fitted = points[rows]
-    # A compact network that needs more nodes than this is learning its rows by heart.
-    search = Search(fitted, y[rows], n_classes, None, None, "auto", 64 + len(rows) // 128, seed)
+    most = c.COMPACT_NODES + 2 * n_classes + len(rows) // c.COMPACT_ROWS_A_NODE
+    search = Search(fitted, y[rows], n_classes, None, None, "auto", most, seed)
     try:
         with listening(None):
             cells = find_cells(search, jobs=1)
@@ -130,8 +135,9 @@ def _fold(
     except NotProvedError:
         planes, errors = (np.empty((0, points.shape[1])), np.empty(0)), np.inf
     view = make_view(fitted, *planes, np.random.default_rng(seed))
-    in_view = ((points[held] - view.centre) @ view.basis).astype(np.float32)
-    return _Fold(view, y[rows], in_view, y[held], errors, seed)
+    return _Fold(
+        view, y[rows], coordinates(points[held], view.centre, view.basis), y[held], errors, seed
+    )
 
 
 def _labels(cells: Cells, points: np.ndarray) -> np.ndarray:
