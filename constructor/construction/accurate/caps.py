@@ -4,7 +4,6 @@ Among many features, one plane can cut a few rows off from all rows of other cla
 so close to them that hardly any unseen row falls beyond it, and it needs no node in layer 1.
 """
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,11 +29,13 @@ def find_caps(
     y: np.ndarray,
     wrong: np.ndarray,
     most: int,
+    rows_a_cap: float = 1.0,
     jobs: int | None = None,
 ) -> list[Cap]:
     """At most ``most`` caps for the rows ``wrong``. Some of the rows may be left without one.
 
-    ``features`` and ``errors`` are as `Faces` gives them.
+    ``features`` and ``errors`` are as `Faces` gives them. A cap takes more than about
+    ``rows_a_cap`` rows only where ``most`` forces it to.
     """
     most = min(most, c.MOST_HEIGHTS // len(y))
     if not 0 < len(wrong) <= most * max(1, features.shape[1] / c.LEAST_FACES_A_ROW):
@@ -48,7 +49,9 @@ def find_caps(
         if spare < 0 or not len(left):
             break
         shares = 1 + np.diff(np.cumsum(counts) * spare // len(left), prepend=0)
-        tasks = zip((left[y[left] == label] for label in labels), shares, strict=True)
+        wanted = np.minimum(np.ceil(counts / rows_a_cap), np.ceil(shares * (1 - c.SPARE_CAPS)))
+        rows = (left[y[left] == label] for label in labels)
+        tasks = zip(rows, wanted.astype(int), shares, strict=True)
         for found in workers.run(_class_caps, tasks):
             caps += found
             left = np.setdiff1d(left, [row for cap in found for row in cap.rows])
@@ -56,12 +59,10 @@ def find_caps(
     return caps
 
 
-def _class_caps(data: tuple[Outputs, np.ndarray], task: tuple[np.ndarray, int]) -> list[Cap]:
-    """Caps for rows of one class. All are checked together, in one pass over the rows a round."""
-    (outputs, y), (wrong, most) = data, task
+def _class_caps(data: tuple[Outputs, np.ndarray], task: tuple[np.ndarray, int, int]) -> list[Cap]:
+    """``count`` caps, or at ``most`` so many, for rows of one class. They share each check."""
+    (outputs, y), (wrong, count, most) = data, task
     others = np.flatnonzero(y != y[wrong[0]])
-    wanted = math.ceil(len(wrong) / max(1, len(outputs.mean) / c.FACES_A_CAPPED_ROW))
-    count = min(wanted, most - int(c.SPARE_CAPS * most))
     # The rows nearest to the mean are the hardest to cut off, so they start the caps.
     lengths = np.zeros(len(y))
     lengths[wrong] = np.linalg.norm(outputs.whitened(wrong), axis=1) + 1e-9

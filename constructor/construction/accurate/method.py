@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,6 +27,8 @@ _NOT_PROVED = "The accurate network could not be proved, so this is the compact 
 
 def _designs(problem: Problem, activation: Activation) -> Iterator[Design]:
     points, y, options = problem.points, problem.dataset.y, problem.options
+    if options.slope is not None:  # Cancelling its leak can double the nodes.
+        options = replace(options, max_nodes=max(options.node_limit // 2, 1))
     response, nodes = response_of(activation), options.node_limit - problem.n_classes
     choice, note = None, _NO_BETTER
     if nodes < c.FIRST_SIZE:

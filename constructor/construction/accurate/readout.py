@@ -15,7 +15,7 @@ from constructor.construction.accurate.cap_plane import Cap
 from constructor.construction.accurate.caps import find_caps
 from constructor.construction.accurate.cells import correction_cells
 from constructor.construction.accurate.faces import Faces, weight_and_bias
-from constructor.construction.accurate.sizing import fit_within
+from constructor.construction.accurate.sizing import fit_within, rows_a_cap
 from constructor.construction.accurate.validation import Choice
 from constructor.construction.cells import Cells
 from constructor.errors import NotProvedError, TooLargeError
@@ -86,7 +86,8 @@ def corrected_readout(
         scores, room = features @ weights, errors @ np.abs(weights)
         lead = leads(scores + np.where(np.arange(n_classes) == y[:, None], -room, room), y)
         wrong = np.flatnonzero(~(lead >= c.LEAST_LEAD))
-        caps = find_caps(features, errors, y, wrong, spare - for_cells, jobs)
+        size = rows_a_cap(len(faces), points.shape[1])
+        caps = find_caps(features, errors, y, wrong, spare - for_cells, size, jobs)
         left = np.setdiff1d(wrong, [row for cap in caps for row in cap.rows])
         try:
             cells = correction_cells(points, y, n_classes, left, compact, None, spare - len(caps))

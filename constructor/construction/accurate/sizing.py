@@ -45,8 +45,9 @@ def fit_within(
             weights, shortfall = fit_readout(features, y, weights, choice.penalty)
         weights, _ = fit_readout(features, y, weights, choice.penalty)
 
-    wanted = min(c.FACES_FOR_CAPS, c.FACES_A_WRONG_ROW * wrong.sum(), len(choice.reserve))
-    while wanted > max(len(faces), _room(wrong, wanted / c.FACES_A_CAPPED_ROW, nodes)):
+    wanted = min(max(c.FACES_FOR_CAPS, wrong.sum()), c.FACES_A_WRONG_ROW * wrong.sum())
+    wanted = min(wanted, len(choice.reserve))
+    while wanted > max(len(faces), _room(wrong, rows_a_cap(wanted, points.shape[1]), nodes)):
         wanted -= 1
     if wanted <= len(faces):
         return faces, features, weights
@@ -58,7 +59,12 @@ def fit_within(
     )
 
 
-def _room(wrong: np.ndarray, rows_a_cap: float, nodes: int) -> int:
+def rows_a_cap(faces: int, columns: int) -> float:
+    """How many rows a cap can hold at hardly any cost to unseen ones."""
+    return max(1, min(faces / c.FACES_A_CAPPED_ROW, columns / c.COLUMNS_A_CAPPED_ROW))
+
+
+def _room(wrong: np.ndarray, cap_size: float, nodes: int) -> int:
     """The nodes that are left for faces, where so many rows of each class are ``wrong``."""
-    caps = np.ceil(np.ceil(wrong / max(rows_a_cap, 1)).sum() * (1 + c.SPARE_CAPS))
+    caps = np.ceil(np.ceil(wrong / max(cap_size, 1)).sum() * (1 + c.SPARE_CAPS))
     return int(max(nodes - caps, c.LEAST_FACE_SHARE * nodes, 1))

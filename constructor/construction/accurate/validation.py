@@ -93,7 +93,7 @@ def choose_faces(
         / len(folds),
         penalty * len(folds),
         compact_errors <= sum(int(np.sum(trial.leads <= 0)) for trial in trials),
-        _reserve(folds[0], trials[0]),
+        reduce(add, map(_reserve, folds, trials)),
         most,
     )
 

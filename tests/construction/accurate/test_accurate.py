@@ -1,5 +1,6 @@
 """`method="accurate"`, from rows to a proved network."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,11 +84,24 @@ def test_a_margin_is_certified_on_every_row_that_is_not_excused():
     assert (network.radius(X, y)[nearest.min(axis=1) > 0.0221] >= 0.01).all()
 
 
-def test_the_seed_fixes_the_network_for_any_number_of_jobs():
-    X, y = make_moons(5200, noise=0.15, random_state=1)  # Several blocks of rows.
-    one, two = (accurate(X, y, jobs=jobs, seed=3) for jobs in (1, 2))
+def test_the_seed_fixes_the_network_for_any_number_of_jobs_and_on_a_cluster():
+    distributed = pytest.importorskip("distributed")
+    X, y = make_moons(4200, noise=0.15, random_state=1)  # Several blocks of rows.
+    one, two = (accurate(X, y, jobs=jobs, seed=3, max_nodes=128) for jobs in (1, 2))
     assert has_readout(one)
-    assert one.certificate.weights_sha256 == two.certificate.weights_sha256
+    assert one.to_onnx() == two.to_onnx()
+    cluster = distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
+        assert accurate(X, y, seed=3, max_nodes=128).to_onnx() == one.to_onnx()
+
+
+def test_the_nodes_that_cancel_a_leak_stay_within_the_limit():
+    X, y = load_digits(return_X_y=True)
+    network = accurate(X, y, activation="leaky_relu", slope=0.2, dtype="float64", max_nodes=96)
+    assert has_readout(network)
+    assert sum(network.hidden) <= 96
 
 
 @pytest.mark.parametrize("limit", [48, 96])
@@ -156,4 +170,4 @@ def test_satellite(shared_data):
     network = accurate(train, labels, max_nodes=384)
     assert network.certificate.proved
     assert sum(network.hidden) <= 384
-    assert np.mean(network.predict(test) == truth) >= 0.89
+    assert np.mean(network.predict(test) == truth) >= 0.9
