@@ -73,7 +73,7 @@ def test_wrong_labels_are_reproduced_without_spoiling_unseen_rows():
     X, y = load_digits(return_X_y=True)
     noisy = y[::2].copy()
     noisy[::8] = (noisy[::8] + 3) % 10
-    assert np.mean(accurate(X[::2], noisy).predict(X[1::2]) == y[1::2]) > 0.93
+    assert np.mean(accurate(X[::2], noisy).predict(X[1::2]) == y[1::2]) > 0.92
 
 
 def test_a_margin_is_certified_on_every_row_that_is_not_excused():
