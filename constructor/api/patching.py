@@ -216,7 +216,7 @@ def _finish(
     records = [*host.earlier, record]
     if isinstance(host, InChain):
         assert isinstance(certificate, Certificate)
-        options = {**host.metadata.options, "patches": records}
+        options = {**host.metadata.options, "margin": None, "patches": records}
         metadata = replace(host.metadata, certificate=certificate, options=options)
         return from_bytes(attach_metadata(network, metadata), notes)
     if isinstance(host, InGraph):

@@ -122,7 +122,7 @@ class InModule(Host):
     def classes(self, attached: Attached, X: np.ndarray) -> np.ndarray | None:
         if self.tolerance is not None:
             return modules.head_classes(attached.network, X, self.shape)
-        return modules.module_classes(attached.network, attached.model, X, self.shape)
+        return modules.module_classes(attached.network, attached.model, X, self.shape, self.jobs)
 
     def answers(self, X: np.ndarray, logits: np.ndarray) -> np.ndarray:
         def run(rows: np.ndarray) -> np.ndarray:

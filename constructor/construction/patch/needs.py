@@ -25,6 +25,10 @@ def choose_scope(host: Host, datasets: list[Dataset], scope: str) -> str | None:
         raise NotProvedError(f"The whole network cannot be proved. {reason} Try --scope head.")
     if reason is not None:
         host.keep_to_head()
+        row = datasets[0].X[:1]
+        alone, beside = (host.run(X)[0][0] for X in (row, np.vstack([row, 2 * row + 1])))
+        if np.abs(alone - beside).max() > 1e-3 * np.abs(alone).max() + 1e-6:
+            raise InputError("Cannot patch a network whose answer for a row depends on other rows.")
     return reason
 
 

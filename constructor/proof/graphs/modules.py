@@ -16,13 +16,14 @@ from torch import nn
 from constructor.errors import InputError
 from constructor.model.torch_patch import ENDINGS, PATCHED, Head, Patched
 from constructor.proof.bounds.intervals import Arithmetic
+from constructor.proof.graphs.prove import enclose_rows
 from constructor.proof.graphs.reader import GraphModel, read_graph
-from constructor.proof.graphs.runtime import Runner, classes_in
+from constructor.proof.graphs.runtime import classes_in
+from constructor.proof.graphs.tracing import belied, refuse_untraceable
 from constructor.proof.readers.torch_trace import _refuse_hidden_behaviour
 from constructor.support import progress
 
 _BLOCK_VALUES = 2**18  # Of the input. A convolution makes some tens of times as many.
-_COMPARED = 8  # A trace that is wrong is wrong for nearly every row.
 # The export drops the threshold of the first, and rounds the others' settings to float32.
 _NOT_KEPT = {"float32": {"Softplus"}}
 _NOT_KEPT["float64"] = {"Softplus", "BatchNormalization", "LeakyRelu", "Elu", "HardSigmoid"}
@@ -78,6 +79,8 @@ def input_shape(module: nn.Module, given: tuple[int, ...]) -> tuple[int, ...]:
             continue
         if scores_of(output).shape[:1] == (5,) and scores_of(output).ndim <= 2:
             return shape
+        if shape == given:  # The user's own calls would run, so no other shape may stand in.
+            break
     cause = str(first).strip().partition("\n")[0] if first else "it gives no logits for each row"
     raise InputError(
         f"The module does not take rows of the shape {given}: {cause}. Give the rows in the shape "
@@ -96,12 +99,14 @@ def read_module(module: nn.Module, shape: tuple[int, ...], dtype: np.dtype) -> G
             raise InputError("Cannot verify a module in training mode. Call its eval() first.")
     content = io.BytesIO()
     example = torch.from_numpy(np.zeros((2, *shape), dtype))
+    module = copy.deepcopy(module).cpu()
+    refuse_untraceable(module, example)
     try:
         with warnings.catch_warnings(record=True) as doubts, torch.random.fork_rng([]):
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", torch.jit.TracerWarning)
             torch.onnx.export(
-                _Scores(copy.deepcopy(module).cpu()),
+                _Scores(module),
                 (example,),
                 content,  # type: ignore[arg-type]
                 input_names=["rows"],
@@ -117,12 +122,11 @@ def read_module(module: nn.Module, shape: tuple[int, ...], dtype: np.dtype) -> G
     if any(issubclass(doubt.category, torch.jit.TracerWarning) for doubt in doubts):
         # A trace holds only the branch that these rows took.
         raise InputError("Cannot verify a module that torch cannot trace: its steps may vary.")
-    model = read_graph(proto := ModelProto.FromString(content.getvalue()))
+    model = read_graph(ModelProto.FromString(content.getvalue()))
     for operator in sorted(model.operators & _NOT_KEPT[dtype.name]):
         raise InputError(
             f"Cannot verify this {dtype} module: its {operator} is not traced exactly."
         )
-    _compare_with_trace(module, proto, shape, dtype)
     return model
 
 
@@ -132,7 +136,7 @@ def read_head(module: Patched, shape: tuple[int, ...], tolerance: float) -> Grap
     (features,) = tap_values(module, np.zeros((2, math.prod(shape)), dtype), shape, [module.tap])
     model = read_module(Head(module), features.shape[1:], dtype)
     squashed, saturating = module.ending not in ("logits", "argmax"), module.ending == "sigmoid"
-    saturating &= module.head is not None and Head(module).layer.out_features != 1
+    saturating &= getattr(Head(module).layer, "out_features", 1) != 1
     return replace(model, tolerance=tolerance, squashed=squashed, saturating=saturating)
 
 
@@ -169,21 +173,6 @@ def module_scores(module: nn.Module, X: np.ndarray, shape: tuple[int, ...]) -> n
     return torch.cat(outputs).reshape(len(X), -1).numpy()
 
 
-def _compare_with_trace(
-    module: nn.Module, proto: ModelProto, shape: tuple[int, ...], dtype: np.dtype
-) -> None:
-    """The exporter passes over some settings in silence, such as a pool's divisor."""
-    X = np.random.default_rng(0).random((4, math.prod(shape))).astype(dtype)
-    try:
-        (traced,) = Runner(proto, [proto.graph.output[0].name], shape, 1)(X)
-    except InputError:  # onnxruntime lacks many kernels for float64.
-        return
-    scores = module_scores(module, X, shape)
-    off = np.abs(traced.reshape(len(X), -1) - scores)
-    if scores.dtype.kind == "f" and (off > 1e-4 + 1e-3 * np.abs(scores).max()).any():
-        raise InputError("Cannot verify this module: it does not compute what its trace says.")
-
-
 def blocks(module: nn.Module, X: np.ndarray, shape: tuple[int, ...]) -> Iterator[torch.Tensor]:
     """The rows ``X`` as ``module`` takes them, some at a time."""
     device = next(iter((*module.parameters(), *module.buffers())), torch.empty(0)).device
@@ -193,17 +182,20 @@ def blocks(module: nn.Module, X: np.ndarray, shape: tuple[int, ...]) -> Iterator
 
 
 def module_classes(
-    module: nn.Module, model: GraphModel, X: np.ndarray, shape: tuple[int, ...]
+    module: nn.Module,
+    model: GraphModel,
+    X: np.ndarray,
+    shape: tuple[int, ...],
+    jobs: int | None = None,
 ) -> np.ndarray:
     """The class that ``module`` itself gives each row; -1 where its logits belie ``model``."""
     scores = module_scores(module, X, shape)
     classes = classes_in(scores, model.squashed)
-    if scores.dtype.kind == "f" and not model.squashed:
-        scores = scores if scores.shape[1] > 1 else np.pad(scores, ((0, 0), (1, 0)))
+    if scores.dtype.kind == "f":
         with np.errstate(all="ignore"):
-            ends = model.enclose(X[:_COMPARED], Arithmetic(model.dtype))
-        outside = (scores[:_COMPARED] < ends.low) | (scores[:_COMPARED] > ends.high)
-        classes[np.flatnonzero(outside.any(axis=1))] = -1
+            classes[
+                belied(model, enclose_rows(model, X, Arithmetic(model.dtype), jobs), scores)
+            ] = -1
     return classes
 
 

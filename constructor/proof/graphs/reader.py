@@ -131,8 +131,8 @@ def read_graph(proto: ModelProto) -> GraphModel:
                 hidden.append(math.prod(known[output].shape))
     if graph.dtype == np.float64:
         _check_factors(graph, known)
-    if not _varies(known[logits]):
-        raise InputError("The graph's output does not depend on its input.")
+    if not _varies(known.get(logits)):
+        raise InputError("The graph's output is no score that depends on its input.")
     ending = read_ending(proto, logits, known[logits].shape, graph.dtype)
     if ending.fault is not None:
         raise InputError(f"The graph gives no class for a row: {ending.fault}.")

@@ -114,3 +114,17 @@ def test_the_bounds_for_steps_prove_no_row_that_an_ending_or_a_scaling_loses():
     assert not constructor.verify(chain(after=[nn.Sigmoid()]), [[20, 30]], [1]).floating
     divided = Written(2, lambda same, x: (x + 1) / 3)
     assert not constructor.verify(chain(before=[divided]), close, [1]).floating
+
+
+def test_rows_are_not_reshaped_where_the_module_takes_them_as_given():
+    module = Written(2, lambda same, x: nn.functional.gelu(same(x)).softmax(1))
+    for call in (constructor.verify, constructor.patch):
+        with pytest.raises(InputError):
+            call(module, np.array([[[0, 1]], [[0, 3]]], "f4"), [1, 1])
+
+
+def test_a_backbone_that_mixes_rows_is_not_patched(tmp_path):
+    module = Written(2, lambda same, x: same(x - x.mean(0)))
+    for model in (module, export(module, tmp_path / "m.onnx")):
+        with pytest.raises(InputError, match="depends on other rows"):
+            constructor.patch(model, [[1, 2], [3, -1]], [0, 1])

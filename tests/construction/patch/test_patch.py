@@ -342,6 +342,7 @@ def test_columns_labels_and_valid_carry_over(run, tmp_path):
     assert outcome.code == 0 and "no longer proved" in outcome.out
     old, new = constructor.load(model), constructor.load(out)
     assert new.schema == old.schema and new.certificate.rows == 2 and not new.certificate.guarantee
+    assert new.options["margin"] is None
     assert [run("verify", out, tmp_path / name).code for name in ("t.csv", "new.csv")] == [0, 0]
     valid = onnxruntime.InferenceSession(out).run(
         ["valid"], {"X": np.array([[1, 1], [1, 2]], "f4")}

@@ -1,5 +1,7 @@
 """Whole trained networks, as modules and as both of torch's exporters write them."""
 
+import random
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -113,8 +115,11 @@ def test_a_module_that_its_trace_cannot_speak_for_is_refused(net):
         (Then(net, lambda z: z if z.sum() > 0 else -z), "cannot trace"),
         (Then(net, lambda z: z + next(calls)), "what its trace says"),
         (Then(net, lambda z: z - z.mean(0)), "across the rows"),
+        (Then(net, lambda z: z if random.random() < 0.999 else -z), "random numbers"),
+        (Then(net, lambda z: (z.view(-1).mul_(4), z.argmax(1))[1]), "in place"),
+        (Then(net, lambda z: (z * (1 + next(calls) % 7)).softmax(1)), "what its trace says"),
         (hooked, "hook"),
-        (Then(net, lambda z: z + torch.rand_like(z)), "Random"),
+        (Then(net, lambda z: z + torch.rand_like(z)), "random numbers"),
         (Then(net, functional.softplus), "Softplus"),
     ):
         with pytest.raises(InputError, match=message):
@@ -126,7 +131,7 @@ def test_a_module_that_its_trace_cannot_speak_for_is_refused(net):
 
 def test_a_layer_that_is_not_traced_as_it_runs_is_refused():
     for layer, message in (
-        (nn.AvgPool2d(1, divisor_override=3), "what its trace says"),
+        (nn.AvgPool2d(1, divisor_override=3), "divisor"),
         (nn.BatchNorm2d(2, track_running_stats=False).eval(), "stored statistics"),
         (nn.InstanceNorm2d(2), "stored statistics"),
         (nn.Dropout2d(0.01), "eval"),

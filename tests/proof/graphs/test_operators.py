@@ -374,3 +374,11 @@ def test_float64_allows_for_the_narrow_constants_of_an_expanded_gelu():
     steps = [("Mul", number, np.array(1e-16)) for number in range(3)]
     with pytest.raises(InputError, match="float32's range"):
         read_graph(graph(steps, (3,), 1, kind=TensorProto.DOUBLE))
+
+
+def test_the_indices_of_a_pool_are_no_logits():
+    proto = graph([("MaxPool", 0, WINDOW)])
+    del proto.graph.node[1]
+    proto.graph.node[0].output.append("v2")
+    with pytest.raises(InputError, match="no score"):
+        read_graph(proto)
