@@ -26,7 +26,7 @@ _INTERVAL = re.compile(r"([\[\](])(.+?)\.\.(.+)([\[\])])", re.DOTALL)
 _BETWEEN = re.compile(r"\.\.| to |[-\u2013]")
 _EXPRESSION = re.compile(
     r'[<>=*()\[\]{}?"^;|]|\+.|\s[-/&]\s|\s(and|or|in)\s|^not\s|\.\.|^[!\'~]|'
-    r"^(null|any|all|else|otherwise|[-\d.,' ]+)$",
+    r"^(null|any|all|else|otherwise|default|[-\d.,' ]+)$",
     re.IGNORECASE,
 )
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")

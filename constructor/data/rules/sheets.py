@@ -34,6 +34,7 @@ from constructor.model.schema import Label, Schema
 from constructor.support.wording import listed, quoted
 
 _REMARKS = re.compile(r"#|rule(id|no|number|name)?|id|comments?|notes?|description|annotations?")
+_TEST = re.compile(r"\s*([<>≤≥]=?\s*-?\d|not ?\(|[\[\](]?-?[\d.]+ ?(\.\.|-) ?-?[\d.]+[\[\])]?$)")
 _THOUSANDS = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?!\d|\.\d)")
 _NUMBERS = re.compile(r"column1|unnamed:0|index|no\.?|nr\.?")
 
@@ -129,7 +130,17 @@ def _roles(
     for column in schema.columns if schema and schema.named else ():
         kept.add(find_name(cells.names, column.name))
     remarks = [at for at in range(len(cells.names)) if _is_remark(cells, at)]
-    dropped = sorted({*remarks} - kept | {*_named(cells, reading.drop, "--drop")})
+    asked = {*_named(cells, reading.drop, "--drop")}
+    for at in {*remarks} - kept - asked:
+        for row, text in enumerate(map(cell_text, cells.columns[at].tolist())):
+            if _TEST.match(text):
+                raise cells.fault(
+                    row,
+                    at,
+                    f"{quoted(text)} is a test, in a column that is named like a remark. "
+                    "Give --keep or --drop, or rename the column.",
+                )
+    dropped = sorted({*remarks} - kept | asked)
     free = [at for at in range(len(cells.names)) if at not in dropped]
     results = results or free[-1:]
     if not (tested := [at for at in free if at not in results]):

@@ -19,13 +19,12 @@ def abstains(model: Model) -> bool:
 
 def judge(model: Model, logits: Ends, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For boxes inside the domain: whether every runtime gives ``label``, and whether none does."""
-    low, high, boxes = logits.low, logits.high, np.arange(len(label))
+    low, high = logits.low, logits.high
     known = (label >= 0) & (label < model.n_classes)
     own, needed = np.where(known, label, 0), needed_lead(model, Arithmetic(model.dtype))
     right = known & (np.nextafter(lead(low, high, own), -np.inf) > needed)
-    # ArgMax gives a tie to the first class.
-    ties = (low >= high[own, boxes]) & (np.arange(len(low))[:, None] < own)
-    wrong = ~known | (lead(high, low, own) < -needed) | ties.any(axis=0)
+    # A tie is neither, as an ArgMax may give it to the first class or to the last.
+    wrong = ~known | (lead(high, low, own) < -needed)
     silent = (high < LEAST_VOTE).all(axis=0) & abstains(model)
     speaks = (low >= LEAST_VOTE).any(axis=0) | (not abstains(model))
     right = np.where(label == NO_ANSWER, silent, right & speaks)

@@ -69,6 +69,10 @@ def prove_rules(
     )
     if model.domain is not None and not np.isin(model.domain.step, (0, 1)).all():
         first += " To tell a multiple of a step, the runtime divides as IEEE 754 says."
+    if model.encoding.optional.any():
+        first += (
+            " A missing value passes no test, not even a negation; only a free column takes it."
+        )
     if rows is None:
         no_rows = hash_data(np.empty((0, model.columns), model.dtype), np.empty(0, np.int64))
         rows = Certificate(

@@ -142,7 +142,18 @@ def test_rules_alone_on_times_and_percentages():
     "cell",
     [
         *("0 - 1,500", "2,500+", "0 to 2,500", "0..2,500", "1,250,500", "0,5 - 7,5", "0...5"),
-        *("Not wet", "wet OR icy", "!wet", "wet; icy", "'wet'", "Any", "1 000", "<1e-50"),
+        *(
+            "Not wet",
+            "wet OR icy",
+            "!wet",
+            "wet; icy",
+            "'wet'",
+            "Any",
+            "else",
+            "default",
+            "1 000",
+            "<1e-50",
+        ),
     ],
 )
 def test_a_cell_with_two_meanings_is_refused_even_alone_in_its_column(cell):
@@ -190,6 +201,13 @@ def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
     book.save(tmp_path / "r.xlsx")
     with pytest.raises(InputError, match="line 5 has a cell that is merged across"):
         read_rules(tmp_path / "r.xlsx")
+
+
+def test_a_column_of_tests_is_not_dropped_for_its_name():
+    rules = {"id": ["<100", "-"], "x": ["-", "1"], "y": ["a", "b"]}
+    with pytest.raises(InputError, match="column 'id': '<100' is a test"):
+        read_rules(rules)
+    assert [len(read_rules(rules, **{how: "id"}).inputs) for how in ("keep", "drop")] == [2, 1]
 
 
 def test_remarks_several_outputs_and_priorities(text_file):

@@ -216,3 +216,6 @@ def test_a_tie_is_never_proved():
     assert constructor.verify(module, rules={"x": [">=1e-30"], "y": [0]})
     tied = constructor.verify(module, rules={"x": [">=0"], "y": [0]}, time_limit=0.3)
     assert not tied.proved and not tied.counterexamples
+    module.weight.data[:] = 0  # Which class a tie gets is up to the graph's ArgMax.
+    tied = constructor.verify(module, rules={"x": ["1"], "y": [1]}, time_limit=0.3)
+    assert tied.rules.undecided and not tied.counterexamples
