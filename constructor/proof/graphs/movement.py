@@ -16,7 +16,7 @@ BATCH = "the number of rows"
 
 _EXACT = {"Constant", "ConstantOfShape", "Expand", "Identity", "Reshape", "Shape", "Transpose"}
 _EXACT |= {"Concat", "Flatten", "Gather", "Slice", "Squeeze", "Unsqueeze"}
-_ON_INTEGERS = {"Add", "Cast", "Mul", "Sub"}
+_ON_INTEGERS = {"Add", "Cast", "Mod", "Mul", "Sub"}
 
 
 def folded(node: NodeProto, site: Site, inputs: list[Any], opset: int) -> np.ndarray | None:

@@ -172,3 +172,8 @@ def test_a_file_of_ours_that_the_dense_reader_refuses_is_not_proved_as_a_graph(i
         onnx.save(proto, path)
         with pytest.raises(InputError, match=message):
             constructor.verify(path, *iris)
+
+
+def test_a_module_may_unflatten_its_rows(net):
+    module = nn.Sequential(nn.Unflatten(1, (1, 8, 8)), net)
+    assert holds(read_module(module, (64,), X.dtype), net(torch.tensor(X)).numpy())
