@@ -83,6 +83,8 @@ _FORMS = {
 }
 _WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? ", re.IGNORECASE)
 _DOTTED_MONTH = re.compile(r"(0[1-9]|1[0-2])\.(19|20)\d\d")
+_SEASON = re.compile(r"(\d{4})[-/](\d\d)")
+_NAME_AND_NUMBER = re.compile(r"([^\W\d_]+)\.?[-/ ]\d\d")
 _DASHED = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
 
 
@@ -116,6 +118,19 @@ def are_dotted_months(cells: Sequence[str]) -> bool:
     """Whether these are months like 03.2024, which a leading zero tells from numbers."""
     months = all(_DOTTED_MONTH.fullmatch(cell) for cell in cells if cell)
     return months and any(cell.startswith("0") for cell in cells)
+
+
+def only_resemble_months(cells: Sequence[str]) -> bool:
+    """Whether these are seasons like 2010-11, or days like Jan 15, and no months of a year."""
+    seasons = [_SEASON.fullmatch(cell) for cell in cells]
+    if all(season and (int(season[1]) + 1) % 100 == int(season[2]) for season in seasons):
+        return len(cells) > 1
+    if not all(day and month_number(day[1]) for day in map(_NAME_AND_NUMBER.fullmatch, cells)):
+        return False
+    # Years are a run of neighbours, which does not reach the end of a month.
+    numbers = sorted({int(cell[-2:]) for cell in cells})
+    run = numbers[-1] - numbers[0] < len(numbers) and numbers[-1] < 28
+    return numbers[0] > 0 and numbers[-1] <= 31 and not run
 
 
 def month_number(name: str) -> int | None:

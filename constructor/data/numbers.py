@@ -35,7 +35,7 @@ def is_missing(text: str) -> bool:
 
 def marks_missing(text: str) -> bool:
     """Whether ``text`` stands for no value among numbers, dates or times, as a dash does."""
-    return is_missing(text) or bool(_NO_VALUE.fullmatch(text))
+    return not text[-1:].isdigit() and (is_missing(text) or bool(_NO_VALUE.fullmatch(text)))
 
 
 def parse_number(text: str, decimal: str = "point") -> float | None:
@@ -53,12 +53,11 @@ def parse_number(text: str, decimal: str = "point") -> float | None:
 
 def is_number(text: str) -> bool:
     """Whether ``text`` is a number with either decimal mark."""
-    return any(parse_number(text, decimal) is not None for decimal in _MARKS)
+    return parse_number(text) is not None or parse_number(text, "comma") is not None
 
 
-def plain_numbers(column: np.ndarray, decimal: str = "point") -> np.ndarray | None:
+def plain_numbers(cells: list[str], decimal: str = "point") -> np.ndarray | None:
     """A text column as float64, quickly, if it has only blanks and numbers like -1.5e3."""
-    cells = column.tolist()
     whole = "".join(cells)
     # Python reads 1_2 as twelve, which no table means.
     if "_" in whole or (decimal == "comma" and "." in whole):

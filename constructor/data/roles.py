@@ -80,6 +80,22 @@ def split_for_model(table: Table, reading: Reading, schema: Schema, labelled: bo
     return table.with_columns(features)
 
 
+def likely_label(table: Table, reading: Reading, schema: Schema | None) -> int | None:
+    """The label's column as far as the names tell, before any cell is read."""
+    if reading.label is not None:
+        return table.look_up(reading.label)
+    items = split_lists(reading.drop, lambda item: table.look_up(item) is not None)
+    items += [reading.parts] if isinstance(reading.parts, str | int) else []
+    gone = {table.look_up(item) for item in items}
+    free = [index for index in range(len(table.names)) if index not in gone]
+    if schema is not None and schema.named and table.named:
+        return find_name(table.names, schema.label) if schema.label else None
+    if len(free) <= (len(schema.columns) if schema else 0):
+        return None
+    named = _named_label(table, reading, free)
+    return free[-1] if named is None else named
+
+
 def _names(table: Table, indices: Iterable[int]) -> str:
     return listed(quoted(table.names[index]) for index in indices)
 

@@ -18,6 +18,8 @@ _SPELLED = re.compile(
     r"(?:(\d+) ?m(?:in(?:ute)?s?)? ?)?(?:(\d+) ?s(?:ec(?:ond)?s?)?)?",
     re.ASCII,
 )
+_ISO = re.compile(r"P(?=.*\d)(?:(\d+)D)?T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?", re.ASCII)
+_PAIR = re.compile(r"([1-9]\d{0,5}):([1-9]\d{0,5})", re.ASCII)
 _LAP = re.compile(r"(\d{1,3}):([0-5]\d[.,]\d+)", re.ASCII)
 
 
@@ -28,7 +30,11 @@ def parse_time(text: str, dated: bool = False) -> float | None:
     """
     if not dated and (lap := _LAP.fullmatch(text)):
         return 60 * int(lap[1]) + float(lap[2].replace(",", "."))
-    if not dated and len(text) < 60 and (spelled := _SPELLED.fullmatch(text)):
+    if (
+        not dated
+        and len(text) < 60
+        and (spelled := _SPELLED.fullmatch(text) or _ISO.fullmatch(text))
+    ):
         counts = zip(spelled.groups("0"), (86_400, 3600, 60, 1), strict=True)
         return sum(float(count) * seconds for count, seconds in counts)
     match = _TIME.fullmatch(text)
@@ -49,6 +55,15 @@ def parse_time(text: str, dated: bool = False) -> float | None:
     minutes = 60 * hours + int(match["minutes"] or 0) - zone
     seconds = float((match["seconds"] or "0")[:9].replace(",", "."))  # To the microsecond.
     return 86_400 * int(match["days"] or 0) + 60 * minutes + seconds
+
+
+def are_ratios(texts: list[str]) -> bool:
+    """Whether these are like 16:9, 1:20 or 60:40, without the leading zeros of times."""
+    pairs = [(int(pair[1]), int(pair[2])) for pair in map(_PAIR.fullmatch, texts) if pair]
+    if not pairs or len(pairs) < len(texts):
+        return False
+    odd = any(not 10 <= right < 60 for _, right in pairs)
+    return odd or all(left == 1 for left, _ in pairs) or all(sum(pair) == 100 for pair in pairs)
 
 
 def is_time(text: str) -> bool:

@@ -204,3 +204,72 @@ def test_other_numbers_that_may_be_names_are_a_question(read, text):
 )
 def test_a_first_row_like_the_others_is_data(read, text):
     assert len(read(text).y) == text.count("\n")
+
+
+FILMS = "name,a,b,label\nUp,2,5,0\nJaws,3,1,1\nHeat,4,7,0\nBig,1,2,1\n"
+GRADES = "a,b,label\n1,2,good\n2,3,poor\n3,5,good\n4,4,poor\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FILMS + "Mean Girls,,4,1",
+        FILMS + "Total Recall,10,9,1",
+        FILMS + "Total Recall,7,9,2",
+        FILMS + "Somme,3,NA,1",
+        FILMS + "\nMax,,3,1",
+        GRADES + "5,,average",
+        GRADES + "10,7,average",
+        "a,label\n1,poor\n3,good\n2,average",
+        "a,b,label\n0,1,0\n1,0,1\n0,0,0\n0,2,0\n1,,1",
+        "label,a,b\nx,1,2\ny,2,3\nx,3,5\ny,4,4\n\nz,5,",
+        "word,label\nint,number\nlist,other\nstr,text",
+    ],
+    ids=range(11),
+)
+def test_a_row_that_could_be_data_is_kept(read, read_for, text):
+    rows = len([line for line in text.split("\n") if line]) - 1
+    built = read(text)
+    assert len(built.y) == len(read_for(built, text, labelled=True).y) == rows
+
+
+def test_a_row_to_predict_is_kept_whatever_its_name(read, read_for):
+    built = read(FILMS + "Elf,,3,1\n", drop="name")
+    rows = "name,a,b\nUp,2,5\nJaws,3,1\nHeat,4,7\n"
+    assert len(read_for(built, rows + "Total Recall,,3\n").y) == 4
+    assert len(read_for(built, rows + "Total,9,13\n").y) == 3
+
+
+@pytest.mark.parametrize(
+    ("body", "footer"),
+    [
+        (FILMS, "Total,10,15,2"),
+        (FILMS, "Total 2024,10,15,2"),
+        (GRADES, "10,14,Total\n2.5,3.5,Mean"),
+        ("a,b,label\n1,2,0\n2,3,1\n3,5,0\n", "Total,10,1\nMin,2,0\nMax,5,1"),
+    ],
+    ids=range(4),
+)
+def test_totals_may_fill_the_label_column(read, body, footer):
+    assert_same(read(body + footer), read(body))
+
+
+@pytest.mark.parametrize("text", [FILMS + "Total,10,15,1", GRADES + "11,15,Total"], ids=range(2))
+def test_doubtful_totals_are_kept_with_a_warning(read, text):
+    dataset = read(text)
+    assert len(dataset.y) == 5
+    assert "Warning: Named like totals, but read as data: line 6" in " ".join(dataset.notes)
+
+
+def test_a_first_row_may_have_any_category(read, read_for):
+    text = "size,name,label\nm,Al,z\n38,Bo,x\n40,Cy,y\n42,Di,x\n"
+    built = read(text, categorical="size")
+    assert len(built.y) == len(read_for(built, text).y) == 4
+
+
+def test_a_named_column_past_an_empty_one_can_be_kept(read):
+    text = "a,label,,note\n1,x,,late\n2,y,,\n3,x,,\n4,y,,\n5,y,,\n"
+    assert "If 'note' names a column, give it to --keep." in " ".join(read(text).notes)
+    for dataset in (read(text, keep="note"), read(text.replace("3,x,,", "3,x,,late"))):
+        assert [column.name for column in dataset.schema.columns] == ["a", "note"]
+    assert read("x,1,,\ny,2,,\nx,3,,red\ny,4,,\nx,5,,\n", label=1).X.shape == (5, 3)

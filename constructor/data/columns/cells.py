@@ -42,9 +42,14 @@ class Cells:
         return self.table.said_of(self.name)
 
     @cached_property
+    def strings(self) -> list[str]:
+        """Every cell of a text column, as it stands."""
+        return list(self.values.tolist())
+
+    @cached_property
     def plain(self) -> np.ndarray | None:
         """The text as numbers, if it has only blanks and numbers like -1.5e3."""
-        return plain_numbers(self.values)
+        return plain_numbers(self.strings)
 
     @property
     def texts(self) -> list[str]:

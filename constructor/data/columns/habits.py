@@ -51,7 +51,8 @@ class Habits:
         if given := self.reading.decimal or "point" * self._stored(cells):
             return given
         marked = _marked(numbers)
-        if shown := _shown_decimal(marked):
+        # Plain numbers have no comma, so no cell can outvote the first that shows its point.
+        if shown := _shown_decimal(marked, _VOTES if cells.plain is None else 1):
             return shown
         doubt = next(filter(reads_both_ways, marked), None)
         if doubt is None:
@@ -180,8 +181,8 @@ def _marked(texts: list[str]) -> list[str]:
     return [text for text in texts if "." in text or "," in text or not text.isascii()]
 
 
-def _shown_decimal(numbers: Iterable[str]) -> str:
-    votes = Counter(islice(filter(None, map(decimal_shown, numbers)), _VOTES))
+def _shown_decimal(numbers: Iterable[str], most: int = _VOTES) -> str:
+    votes = Counter(islice(filter(None, map(decimal_shown, numbers)), most))
     return max(("point", "comma"), key=votes.__getitem__) if votes else ""
 
 

@@ -23,12 +23,12 @@ def read_numbers(
     if cells.plain is not None and (declared.typed or declared.percent):
         check_bare(cells, habits)
         return cells.plain, Notation(unit=PERCENT * declared.percent, fractions=declared.percent)
-    with_commas = None if cells.plain is not None else plain_numbers(cells.values, "comma")
+    with_commas = None if cells.plain is not None else plain_numbers(cells.strings, "comma")
     if cells.plain is not None or with_commas is not None:
-        mark = habits.decimal(cells, cells.values.tolist())
+        mark = habits.decimal(cells, cells.strings)
         values = cells.plain
         if mark == "comma":
-            values = plain_numbers(cells.values, mark) if with_commas is None else with_commas
+            values = plain_numbers(cells.strings, mark) if with_commas is None else with_commas
         if values is not None and not declared.percent:
             check_bare(cells, habits)
             return values, Notation(mark)

@@ -11,9 +11,10 @@ import numpy as np
 from constructor.data import limits
 from constructor.data.formats import footer, sides, subheader
 from constructor.data.formats.header import has_header, title_rows
-from constructor.data.numbers import is_number
+from constructor.data.numbers import is_missing, is_number
 from constructor.data.reading import Reading
-from constructor.data.table import TEXT, Declared, Table, column_names, made_up_names
+from constructor.data.roles import likely_label
+from constructor.data.table import TEXT, Declared, Table, column_names, made_up_names, split_lists
 from constructor.errors import InputError
 from constructor.model.schema import Schema
 from constructor.support.progress import report
@@ -75,9 +76,13 @@ def table_from_rows(
     names = head.names + [""] * (width - len(head.names))
 
     guess = len(cells) and not reading.verbatim
-    if comments := sides.comment_columns(cells, names, schema) if guess else []:
+    # In a text file with no header, nothing shows where the table ends.
+    bounded = guess and (header or not layout.separator)
+    if comments := sides.comment_columns(cells, names, reading, schema) if bounded else []:
         beside = lines[(cells[:, comments] != "").any(axis=1)].tolist()
         notes.append(f"Left out beside the table: {_lines(beside or [start[0][0]])}.")
+        if headed := [quoted(names[index]) for index in comments if names[index]]:
+            notes[-1] += f" If {listed(headed)} names a column, give it to --keep."
         cells[:, comments] = ""
         names = ["" if index in comments else name for index, name in enumerate(names)]
         kept = (cells != "").any(axis=1)
@@ -89,15 +94,13 @@ def table_from_rows(
         notes.append(f"Left out as the header again: {_lines(lines[again].tolist())}.")
         cells, lines = np.delete(cells, again, axis=0), np.delete(lines, again)
     used = sides.used_columns(cells, names, header, schema)
-    below = {}
-    if used and not reading.verbatim:
-        below = _footer(cells[:, used[0] : used[-1] + 1], lines, empty, misfits, schema)
-    for kind in ("totals", "a remark"):
-        if chosen := [int(lines[row]) for row in sorted(below) if below[row] == kind]:
-            notes.append(f"Left out as {kind}: {_lines(chosen)}.")
-    if below:
-        cells, lines = cells[: min(below)], lines[: min(below)]
-        used = sides.used_columns(cells, names, header, schema)
+    if used and guess:
+        span = slice(used[0], used[-1] + 1)
+        label = _label_place(names[span], cells[:, span], head, reading, schema)
+        body = _body(cells[:, span], lines, empty, misfits, schema, label)
+        if (end := _data_rows(body, lines, notes)) < len(lines):
+            cells, lines = cells[:end], lines[:end]
+            used = sides.used_columns(cells, names, header, schema)
     if misfits and min(misfits) <= lines[-1]:
         raise _misfit(misfits, width, source)
     if gaps := [line for line in empty if len(lines) and lines[0] < line < lines[-1]]:
@@ -149,10 +152,10 @@ def _head(
     if not header:
         return _Head([], {}, start)
     head = _Head(rows[0], {}, start[1:])
-    return head if reading.verbatim else _below_names(head, schema, notes)
+    return head if reading.verbatim else _below_names(head, reading, schema, notes)
 
 
-def _below_names(head: _Head, schema: Schema | None, notes: list[str]) -> _Head:
+def _below_names(head: _Head, reading: Reading, schema: Schema | None, notes: list[str]) -> _Head:
     """``head`` without the rows that describe the columns."""
     lines, rows = [line for line, _ in head.rows], [cells for _, cells in head.rows]
     # A model from before these rows were known has taken them for data.
@@ -169,25 +172,54 @@ def _below_names(head: _Head, schema: Schema | None, notes: list[str]) -> _Head:
     if declared := subheader.orange_rows(rows, no_flags):
         notes.append(f"Read as the columns' types and roles: {_lines([lines[0], lines[0] + 1])}.")
         return _Head(head.names, declared, head.rows[2 - no_flags :])
-    if subheader.are_units(rows[0], rows[1:]):
+    worded = split_lists(map(str, reading.categorical), head.names.__contains__)
+    worded += [column.name for column in schema.columns if column.categories] if schema else []
+    categorical = {at for at, name in enumerate(head.names) if name in worded}
+    if subheader.are_units(rows[0], rows[1:], categorical):
         notes.append(f"Left out as units or descriptions of the columns: line {lines[0]}.")
         return replace(head, rows=head.rows[1:])
     return head
 
 
-def _footer(
+def _label_place(
+    names: list[str], cells: np.ndarray, head: _Head, reading: Reading, schema: Schema | None
+) -> int | None:
+    """The column that will be the label, if the table has labels."""
+    titles = column_names(names) if head.names else made_up_names(len(names))
+    said = {titles[at]: each for at, each in head.declared.items() if at < len(titles)}
+    outline = Table(titles, (), np.arange(0), named=bool(head.names), declared=said)
+    place = None if reading.labels else likely_label(outline, reading, schema)
+    filled = place is not None and not all(map(is_missing, cells[:_SAMPLE, place].tolist()))
+    return place if filled else None
+
+
+def _data_rows(body: footer.Body, lines: np.ndarray, notes: list[str]) -> int:
+    """How many rows stand above the footer."""
+    below = body.footer()
+    for kind in ("totals", "a remark"):
+        if chosen := [int(lines[row]) for row in sorted(below) if below[row] == kind]:
+            notes.append(f"Left out as {kind}: {_lines(chosen)}.")
+    end = min(below, default=len(lines))
+    if doubtful := body.named_as_totals(end):
+        where = _lines(lines[doubtful].tolist())
+        notes.append(f"Warning: Named like totals, but read as data: {where}. Delete any totals.")
+    return end
+
+
+def _body(
     cells: np.ndarray,
     lines: np.ndarray,
     empty: list[int],
     misfits: Mapping[int, list[str]],
     schema: Schema | None,
-) -> dict[int, str]:
+    label: int | None,
+) -> footer.Body:
     last = range(max(0, len(lines) - footer.MOST_ROWS), len(lines))
     blank = set(empty[-10 * footer.MOST_ROWS :])
     # Where every other line is empty, one more sets nothing apart.
     apart = [row for row in last if lines[row] - 1 in blank and len(empty) < len(lines) - 1]
     unfit = [row for row in last if lines[row] in misfits]
-    return footer.Body(cells, apart, unfit, _known(schema)).footer()
+    return footer.Body(cells, apart, unfit, _known(schema), label)
 
 
 def _known(schema: Schema | None) -> set[str]:

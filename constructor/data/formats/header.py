@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from constructor.data.amounts import is_amount
 from constructor.data.dates import is_date, month_number
@@ -65,7 +65,8 @@ def is_value(cell: str) -> bool:
 def holds_values(cells: Sequence[str]) -> bool:
     """Whether most of a column's first cells are values."""
     present = [cell for cell in cells[:_BODY] if not marks_missing(cell)]
-    return bool(present) and 2 * sum(map(is_value, present)) >= len(present)
+    half = (len(present) + 1) // 2
+    return 0 < half == len(list(islice(filter(is_value, present), half)))
 
 
 def _by_content(top: list[str], body: list[list[str]]) -> bool | None:
@@ -188,10 +189,12 @@ def _sort(cell: str) -> str:
 
 def _is_like(cell: str, below: Sequence[str]) -> bool:
     """Whether a cell could be one of the values ``below``, as a date above numbers could not."""
-    sort, sorts = _sort(cell), set(map(_sort, below[:_BODY]))
+    if not (sort := _sort(cell)):
+        return False
+    sorts = set(map(_sort, below[:_BODY]))
     if sort == "amount" and cell.startswith("("):
         sorts.add("amount" * ("number" in sorts))
-    return bool(sort) and (sort in sorts or (sort == "number" and "amount" in sorts))
+    return sort in sorts or (sort == "number" and "amount" in sorts)
 
 
 def _are_months(cells: list[str]) -> bool:

@@ -4,6 +4,8 @@ import numpy as np
 
 from constructor.data.formats.header import is_value
 from constructor.data.numbers import is_number
+from constructor.data.reading import Reading
+from constructor.data.table import split_lists
 from constructor.model.schema import Schema
 
 
@@ -20,9 +22,13 @@ def have_row_names(rows: list[list[str]], separator: str, quoted: bool) -> bool:
     return len(set(keys)) == len(keys) and (quoted or plausible)
 
 
-def comment_columns(cells: np.ndarray, names: list[str], schema: Schema | None) -> list[int]:
+def comment_columns(
+    cells: np.ndarray, names: list[str], reading: Reading, schema: Schema | None
+) -> list[int]:
     """Mostly empty columns to the right of the table: past its last name, or an empty column."""
     own = {column.name for column in schema.columns} if schema else set()
+    asked = (reading.label, reading.parts, *reading.keep, *reading.drop, *reading.categorical)
+    own.update(split_lists((item for item in asked if isinstance(item, str)), names.__contains__))
     least = len(schema.columns) if schema and not any(names) else 1
     last = max((index for index, name in enumerate(names) if name), default=len(names))
     comments: list[int] = []
@@ -32,6 +38,8 @@ def comment_columns(cells: np.ndarray, names: list[str], schema: Schema | None) 
         filled = cells[cells[:, index] != "", index]
         if 2 * len(filled) >= len(cells) or (names[index] or f"column{index + 1}") in own:
             break
+        if names[index] and len(set(filled.tolist())) < len(filled):
+            break  # Categories repeat, and comments do not.
         if len(filled) or names[index]:
             found.append(index)
         nameless = index > last

@@ -1,6 +1,7 @@
 """What stands between the names and the rows: units, or Orange's types and roles."""
 
 import re
+from collections.abc import Collection
 from itertools import zip_longest
 
 from constructor.data.amounts import is_unit
@@ -59,21 +60,30 @@ def orange_rows(rows: list[list[str]], no_flags: bool) -> dict[int, Declared]:
     return {at: _declared(kind, cell.split()) for at, (kind, cell) in enumerate(pairs)}
 
 
-def are_units(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether a row describes the columns ``below``: it has words where they have values."""
+def are_units(cells: list[str], below: list[list[str]], categorical: Collection[int]) -> bool:
+    """Whether a row describes the columns ``below``: it has words where they have values.
+
+    The ``categorical`` columns may hold any word.
+    """
     marks = set(filter(None, cells))
     if len(cells) > 1 and all(set(mark) == {"-"} or _TYPE.fullmatch(mark) for mark in marks):
-        return not any(marks & set(row) for row in below)
+        # Among words alone, a row of words like text and real is data, unless they repeat.
+        valued = any(map(holds_values, zip_longest(*below, fillvalue="")))
+        evident = valued or len(marks) < len(cells) or all(set(mark) == {"-"} for mark in marks)
+        return evident and not any(marks & set(row) for row in below)
     words, others, unusual = [], [], False
-    for cell, column in zip_longest(cells, zip_longest(*below, fillvalue=""), fillvalue=""):
-        if holds_values(column):
+    columns = zip_longest(cells, zip_longest(*below, fillvalue=""), fillvalue="")
+    for at, (cell, column) in enumerate(columns):
+        if at not in categorical and holds_values(column):
+            if is_value(cell):
+                return False
             words += [cell] * (not marks_missing(cell))
         elif not marks_missing(cell) and cell in column:
             return False
         else:
             others += [cell] * (not marks_missing(cell))
             unusual |= marks_missing(cell) and cell not in column
-    if not words or any(map(is_value, words)):
+    if not words:
         return False
     if all(map(_is_unit_or_type, words)) or (unusual and not others and any(map(is_unit, words))):
         return True
