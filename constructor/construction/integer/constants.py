@@ -10,8 +10,6 @@ LEAST_CODES = 256
 BYTE = 255
 # With fewer columns than the 8 by 8 of a small image, such values are there by chance.
 LEAST_PIXELS = 64
-# A byte over 255, rounded to float32 or to six decimals, is this near to a byte again.
-BYTE_TOLERANCE = 1e-3
 
 # Rounding turns a face by under a degree, so only the rows nearest to it can change sides.
 NEAR_SHARE = 1 / 16

@@ -47,7 +47,7 @@ def add_corrections(draft: Draft, logits: np.ndarray, most: int) -> None:
 
 def _cell_round(inputs: np.ndarray, row: int, rivals: np.ndarray) -> np.ndarray:
     """Faces ``[w, b]``, each midway between ``row`` and the nearest rival that is still inside."""
-    steps = inputs[rivals] - inputs[row]
+    steps = inputs[rivals] - inputs[row].astype(np.float32)
     distances = np.einsum("ij,ij->i", steps, steps)
     faces = []
     while len(steps):

@@ -94,10 +94,10 @@ def _rounded_cells(
 
 
 def _inputs(problem: Problem) -> np.ndarray:
-    """Layer 1's inputs. They have 16 bits, so float32 holds them."""
+    """Layer 1's inputs, which have 16 bits."""
     quantiser, rows = problem.quantiser, problem.dataset
     assert quantiser is not None
-    inputs: np.ndarray = np.empty(problem.points.shape, np.float32)
+    inputs: np.ndarray = np.empty(problem.points.shape, np.int16)
     step = max(1, 2**16 // inputs.shape[1])
     for block in (slice(start, start + step) for start in range(0, len(inputs), step)):
         inputs[block] = quantiser.inputs(quantiser.codes(rows.encoding.apply(rows.X[block])))

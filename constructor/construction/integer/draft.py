@@ -1,5 +1,6 @@
 """An integer network while it is rounded: its cells, and any scores that they correct."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from constructor.support.parallel import checkpoint
 class Draft:
     """Whole numbers, in float64. A face shuts a row out where ``weights @ input + offset > 0``.
 
-    inputs: (N, features), the rows as layer 1 gets them, in float32.
+    inputs: (N, features), the rows as layer 1 gets them, in int16.
     members: (cells, faces), 1 where a face bounds a cell.
     gains, votes: (cells,) and (cells, classes). A vote is an 8-bit weight times its cell's gain.
     scores: (N, classes), the logits of the rows without any cell's votes.
@@ -32,8 +33,13 @@ class Draft:
 
     def shuts_out(self, rows: np.ndarray, faces: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Whether each of the ``faces`` shuts each of the ``rows`` out, as (faces, rows)."""
-        sums = self.weights[faces] @ self.inputs.take(rows, axis=0).astype(float).T
-        return np.asarray(sums > -self.offsets[faces, None])
+        weights, levels = self.weights[faces], -self.offsets[faces, None]
+        return np.hstack([weights @ block.T > levels for block in self.blocks(rows)])
+
+    def blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The inputs of ``rows`` in float64, in blocks that stay in the cache."""
+        for block in np.array_split(rows, 1 + len(rows) * self.inputs.shape[1] // 2**17):
+            yield self.inputs.take(block, axis=0).astype(float)
 
     def logits(self) -> np.ndarray:
         """The logits of all rows."""

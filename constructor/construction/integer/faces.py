@@ -65,25 +65,27 @@ def _mend(draft: Draft, face: int, normal: np.ndarray, logits: np.ndarray) -> No
     sides = right_in & ~right_out, right_out & ~right_in
     if not np.any(sides):
         return
-    inside, outside = (draft.inputs.take(rows[side], axis=0) for side in sides)
-    weights, offset = _search(normal, *_at_risk(normal, inside, outside))
-    now = draft.inputs.take(rows, axis=0) @ weights + offset > 0
+    inside, outside = (
+        _at_risk(draft, face, rows[sides[0]], -1),
+        _at_risk(draft, face, rows[sides[1]], 1),
+    )
+    weights, offset = _search(normal, inside, outside)
+    now = np.hstack([block @ weights + offset > 0 for block in draft.blocks(rows)])
     if np.count_nonzero(np.where(now, *sides)) < np.count_nonzero(np.where(shut, *sides)):
         draft.weights[face], draft.offsets[face] = weights, offset
         logits[rows] = without + votes * ~now[:, None]
 
 
-def _at_risk(normal: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> list[np.ndarray]:
-    """The rows of each side that a rounding of ``normal`` is likeliest to move over the face."""
-    if max(len(inside), len(outside)) <= c.ROWS_AT_RISK or not (len(inside) and len(outside)):
-        return [inside.astype(float), outside.astype(float)]
-    normal = (eight_bits(normal)[0] * normal).astype(np.float32)
-    pivot, chosen = inside[(inside @ normal).argmax()], []
-    for rows, away in ((inside, -normal), (outside, normal)):
-        safety = rows @ away - np.abs(rows - pivot) @ np.full(len(pivot), np.float32(1 / 2))
-        count = min(c.ROWS_AT_RISK, len(rows))
-        chosen.append(rows[safety.argpartition(count - 1)[:count]].astype(float))
-    return chosen
+def _at_risk(draft: Draft, face: int, rows: np.ndarray, side: int) -> np.ndarray:
+    """The inputs of those ``rows``, inside (-1) or outside (1), that a rounding may well move."""
+    if len(rows) > c.ROWS_AT_RISK:
+        away = side * draft.weights[face]
+        distances = np.hstack([block @ away for block in draft.blocks(rows)])
+        # No weight changes by more than a half, and the face turns about its nearest row.
+        pivot = draft.inputs[rows[distances.argmin()]]
+        distances -= np.hstack([np.abs(x - pivot).sum(axis=1) for x in draft.blocks(rows)]) / 2
+        rows = rows[distances.argpartition(c.ROWS_AT_RISK)[: c.ROWS_AT_RISK]]
+    return draft.inputs[rows].astype(float)
 
 
 def _search(
@@ -107,9 +109,10 @@ def _decided_by(draft: Draft, face: int) -> tuple[np.ndarray, np.ndarray]:
     cells = np.flatnonzero(draft.members[:, face])
     for cell in cells:
         rows = everyone
-        for other in np.flatnonzero(draft.members[cell]):
-            if other != face:
-                rows = rows[~draft.shuts_out(rows, np.array([other]))[0]]
+        others = np.setdiff1d(np.flatnonzero(draft.members[cell]), face)
+        # With many features, fetching a row costs more than trying many faces on it.
+        for some in np.array_split(others, 1 + len(others) // draft.weights.shape[1]):
+            rows = rows[~draft.shuts_out(rows, some).any(axis=0)]
         found.append(rows)
     rows = np.flatnonzero(np.bincount(np.concatenate(found)))
     votes = np.zeros((len(rows), draft.votes.shape[1]))

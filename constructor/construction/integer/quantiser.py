@@ -22,7 +22,7 @@ def quantise(
     scale = np.ones(len(low)) if scaling is None else scaling.factor.astype(float)
     exact = _exact_factors(features, dataset.image or _may_be_pixels(dataset))
     quantiser = _quantiser(low, high, scale, exact, finest=False)
-    lossless = (quantiser.factor == exact).all() and (exact == 1).all()
+    lossless = (quantiser.factor == exact).all()
     if lossless or not find_conflicts(quantiser.codes(features).astype(np.float32), dataset.y):
         return dataset, quantiser
     quantiser = _quantiser(low, high, scale, exact, finest=True)
@@ -45,8 +45,7 @@ def _exact_factors(features: np.ndarray, are_bytes: bool) -> np.ndarray:
     for block in np.array_split(features, 1 + features.size // 2**16):
         is_whole &= (block == np.rint(block)).all(axis=0)
         if are_bytes and (are_bytes := bool(block.min() >= 0 and block.max() <= 1)):
-            steps = block * np.float32(c.BYTE)
-            are_bytes = bool(np.abs(steps - np.rint(steps)).max() <= c.BYTE_TOLERANCE)
+            are_bytes = np.array_equal(np.rint(block * c.BYTE) / c.BYTE, block)
     return np.full(len(is_whole), c.BYTE) if are_bytes and not is_whole.all() else 1 * is_whole
 
 

@@ -23,7 +23,7 @@ def build(X, y, **options):
 
 def draft_of(inputs, y, normals=np.empty((0, 2)), offsets=np.empty(0)):  # noqa: B008
     """One cell for class 1, with these faces; or no cell."""
-    inputs, cells = np.float32(inputs), int(len(offsets) > 0)
+    inputs, cells = np.int16(inputs), int(len(offsets) > 0)
     members, votes = np.ones((cells, len(offsets)), np.float32), np.tile([0.0, 2.0], (cells, 1))
     faces, scores = round_faces(normals, offsets, inputs), np.tile([1, 0], (len(y), 1))
     return Draft(inputs, np.asarray(y), *faces, members, *split_votes(votes), scores)

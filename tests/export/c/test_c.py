@@ -104,6 +104,15 @@ def test_a_built_network_is_equal_bit_for_bit(data, mixed_table, awkward_rows, i
     check_bit_for_bit(model, np.vstack([from_arrays(*table).X, awkward_rows(model)]), in_c)
 
 
+def test_cells_that_also_vote_against_classes_are_all_tried(iris, awkward_rows, in_c):
+    model = constructor.build(*iris, dtype="int8").model
+    *hidden, last = model.layers
+    model = replace(model, layers=(*hidden, output_layer(last.weight - 3, last.bias)))
+    code = c_source(model, schema_of(model), None, "model").code
+    assert "shuts_out" in code and "reach" not in code
+    check_bit_for_bit(model, np.vstack([iris[0], awkward_rows(model)]), in_c)
+
+
 DOMAIN = Domain(
     np.array([-150, -100, -1e30, -50, -180.0]),
     np.array([150, 1e30, 1e30, 90.1, 190], np.float32).astype(float),

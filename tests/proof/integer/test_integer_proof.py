@@ -1,6 +1,7 @@
 """The proof of an integer network: what it reads, what it refuses, and what runtimes compute."""
 
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -85,6 +86,14 @@ def test_a_saved_network_is_proved_again(network, iris, tmp_path):
     y = iris[1].copy()
     y[7] = 2
     assert constructor.verify(tmp_path / "m.onnx", iris[0], y).wrong_rows == (7,)
+
+
+def test_a_file_of_format_2_keeps_its_meaning(run):
+    here = Path(__file__).parent
+    model, data = here / "format2.onnx", here.parent / "readers" / "format1.csv"
+    stored, found = constructor.load(model).certificate, run("verify", model, data, "--json").json
+    assert stored.proved and found["proved"] == {"exact": True, "int8": True}
+    assert found["weights_sha256"] == stored.weights_sha256
 
 
 def test_a_sum_that_can_overflow_spoils_only_the_integer_claim():
