@@ -142,6 +142,16 @@ def _roles(
                 )
     dropped = sorted({*remarks} - kept | asked)
     free = [at for at in range(len(cells.names)) if at not in dropped]
+    for at in () if results else free[-1:]:
+        if tests := [
+            x
+            for x in map(cell_text, cells.columns[at].tolist())
+            if re.match(r"[<>≤≥\[\]]=? ?-?\d", x)
+        ]:
+            raise InputError(
+                f"The last column of {cells.source}, {quoted(cells.names[at])}, holds tests such "
+                f"as {quoted(tests[0])}. Name the output column with --label."
+            )
     results = results or free[-1:]
     if not (tested := [at for at in free if at not in results]):
         raise InputError(f"{cells.source} needs at least one input column and one output column.")

@@ -64,7 +64,10 @@ class Coverage:
 
     def to_json(self, counterexamples: Sequence[Counterexample]) -> dict[str, Any]:
         """The keys that a certificate about rules adds, in JSON's types."""
-        fields = asdict(self) | {"domain": list(self.domain), "narrowed": list(self.narrowed)}
+        fields: dict[str, Any] = asdict(self) | {
+            "domain": list(self.domain),
+            "narrowed": list(self.narrowed),
+        }
         inputs = ([None if x != x else x for x in found.input] for found in counterexamples)
         found = [asdict(x) | {"input": row} for x, row in zip(counterexamples, inputs, strict=True)]
         return {

@@ -61,7 +61,7 @@ class Search:
         self.cells = cell_boxes(self.enclosure, self.space)
         if self.cells is not None:
             self.home = _first_holder(self.cells, rules.boxes)
-            self.bounded = self.space.everything.cuts(self.cells).any(axis=1)
+            self.bounded = np.asarray(self.space.everything.cuts(self.cells).any(axis=1))
         self.deadline = time.monotonic() + seconds
 
     def run(self) -> None:
@@ -126,7 +126,7 @@ class Search:
         low, high = feature_ends(self.model.encoding, self.space, work.boxes)
         values = self.enclosure.run(low, high, silent)
         label = self.label[work.goal]
-        unsettled = ~judge(self.model, values[-1], label)[0]
+        unsettled: np.ndarray = ~judge(self.model, values[-1], label)[0]
         slopes = np.zeros(low.T.shape)
         if not abstains(self.model) and linear.is_affordable(self.model):
             at = unsettled & values[-1].sound & (label >= 0) & (label < self.model.n_classes)

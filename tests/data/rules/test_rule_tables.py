@@ -210,6 +210,13 @@ def test_a_column_of_tests_is_not_dropped_for_its_name():
     assert [len(read_rules(rules, **{how: "id"}).inputs) for how in ("keep", "drop")] == [2, 1]
 
 
+def test_a_last_column_of_tests_is_not_taken_for_the_output():
+    rules = {"action": ["go", "stop"], "speed": ["<30", ">=30"]}
+    with pytest.raises(InputError, match="'speed', holds tests"):
+        read_rules(rules)
+    assert read_rules(rules, label="action").labels == ("go", "stop")
+
+
 def test_remarks_several_outputs_and_priorities(text_file):
     path = text_file("r.csv", "#,x,pay,risk,comment\n1,<9,yes,low,a + b\n2,<5,no,high,\n")
     options = {"rules": path, "label": "pay,risk", "hit_policy": "priority"}
