@@ -237,7 +237,8 @@ def _standing_certificate(subject: "Subject") -> "Certificate | None":
         or stated.classes != about.schema.classes
     ):
         return None
-    return stated if stated.weights_sha256 == hash_weights(subject.model) else None
+    found = hash_weights(subject.model), subject.model.arithmetic
+    return stated if (stated.weights_sha256, stated.dtype) == found else None
 
 
 def _torch(subject: "Subject", output: Path) -> tuple[dict[Path, bytes], str]:

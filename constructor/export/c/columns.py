@@ -93,7 +93,7 @@ def _valid_codes(model: Model, factor: np.ndarray, origin: np.ndarray) -> list[n
     period = np.where(np.isclose(period, np.rint(period), 1e-7, 0), np.rint(period), period)
     if (domain.sliver * factor > 1).any() or ((period > 1) & (period % 1 > 0)).any():
         raise InputError("The C code cannot tell by this network's codes which inputs are valid.")
-    arrays = *ends.clip(MISSING, LARGEST_INPUT), period.clip(1, CAST_LIMIT)
+    arrays = *ends.clip(-LARGEST_INPUT, LARGEST_INPUT), period.clip(1, CAST_LIMIT)
     return [array.astype(np.int64) for array in arrays]
 
 

@@ -154,8 +154,10 @@ def test_whole_numbers_are_their_own_codes_and_an_unknown_category_has_no_class(
     )
     model = constructor.build(table, [0, 1, 2, 0], dtype="int8").model
     good = [[1999, 0, 1], [2004, 1, -32768], [2020, 0, 3], [2021, 1, -4]]
-    bad = [[1999, 2, 1], [1999, -1, 1], [1999, -32768, 1]]
-    assert in_c(model, np.int16(good + bad))[0].tolist() == [0, 1, 2, 0, -1, -1, -1]
+    bad = [[1999, 2, 1], [1999, -1, 1], [1999, -32768, 1], [-32768, 0, 1]]
+    assert in_c(model, np.int16(good + bad))[0].tolist() == [0, 1, 2, 0, -1, -1, -1, -1]
+    plain = constructor.build([[0], [9]], [0, 1], dtype="int8").model
+    assert in_c(plain, np.int16([[-32768], [-32767], [32767]]))[0].tolist() == [-1, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -265,6 +267,17 @@ def test_the_selftest_runs_on_a_cortex_m(options, flags, exported, tool):
     spoil(folder)
     done = subprocess.run([EXAMPLE, folder, *flags], capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and "FAILED" in done.stderr
+
+
+def test_a_certificates_words_stay_inside_their_comment(iris, edit, run, tmp_path):
+    network, words = constructor.build(*iris, dtype="int8"), "int8 */ BREAK /*"
+    stated = replace(network.certificate, dtype=words, data_sha256=words)
+    header = c_source(network.model, network.schema, stated, "model").header
+    assert "BREAK" in header and "*/ BREAK" not in header
+    changed, claims = edit(network.to_onnx()), {"exact": True, words: True}
+    changed.metadata(lambda entry: entry["certificate"].update(dtype=words, proved=claims))
+    assert run("export", changed.save(), "--to", "c", "-o", tmp_path).code == 0
+    assert "states no proof" in (tmp_path / "model.h").read_text()
 
 
 def test_a_changed_model_carries_no_certificate(iris_bytes, edit, run, tmp_path):
