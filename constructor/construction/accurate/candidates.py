@@ -133,7 +133,7 @@ def _cuts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Planes across single columns, each through one of ``rows``."""
     count = min(c.CUTS_A_COLUMN * len(view.columns), c.MOST_CUTS)
-    columns, signs = rng.choice(view.columns, count), rng.choice(np.float32([-1, 1]), count)
+    columns, signs = rng.choice(view.columns, count), rng.choice(np.array([-1, 1], "f4"), count)
     normals = np.zeros((count, sample.shape[1]), np.float32)
     normals[np.arange(count), columns] = signs
     offsets = -signs * view.points[rng.choice(rows, count), columns]
