@@ -20,6 +20,9 @@ from constructor.training.modules import copy_of, module_of
 TRIAL = Trial((3e-2, 1e-2, 1e-3, 1e-4), steps=600, decay=True, slack=0.0)
 
 _GENTLE = 2.0**-8  # A steepness so low that the delta condition sets the faces instead.
+# A ReLU cell that is wholly on or off passes no gradient to its faces. So the rows just outside
+# leave it a little on, by the least of these factors on its weights that keeps all rows right.
+_DROPS = (7 / 8, 63 / 64, 1.0)
 _LEAD = 4.0  # At this lead a row's loss is small, and its gradient has not yet vanished.
 
 
@@ -36,9 +39,14 @@ def conditioned(network: Network, train: Dataset) -> Model:
         activation = resolve_activation(f.name, f.alpha if f.name == "leaky_relu" else None)
         points = model.points(train.X)
         layers = assemble_layers(network.cells, activation, model.dtype, points, steepness=_GENTLE)
-        gentle = replace(model, layers=layers)
-        if (leads(logits(gentle, train.X), train.y) > 0).all():
-            model = gentle
+        faces, cells, votes = layers
+        for drop in _DROPS if f.name == "relu" else (1.0,):
+            gentle = replace(
+                model, layers=(faces, replace(cells, weight=drop * cells.weight), votes)
+            )
+            if (leads(logits(gentle, train.X), train.y) > 0).all():
+                model = gentle
+                break
     usual = float(np.median(leads(logits(model, train.X), train.y)))
     factor = 2.0 ** round(math.log2(_LEAD / usual))
     *hidden, output = model.layers
