@@ -63,7 +63,7 @@ def build(
     conflicts: "error", "drop" or "majority", for equal rows with different labels.
     suspects: "drop" leaves out the rows whose labels are probably wrong, and proves the rest.
     default_class: the label of rows that lie in no other class's cell.
-    max_nodes: refuse a network with more nodes in its two hidden layers.
+    max_nodes: the most hidden nodes. "accurate" builds the best network that it finds within them.
     jobs: the number of cores; all by default. It does not change the result.
     seed: the same seed gives the same network.
     rules: a decision table, as a path or a DataFrame. Alone, it is what the network is to equal;

@@ -59,7 +59,12 @@ DefaultClass = Annotated[
 ]
 MaxNodes = Annotated[
     int | None,
-    _option("--max-nodes", "N", f"Refuse a network with more hidden nodes. Default: {_LIMITS}."),
+    _option(
+        "--max-nodes",
+        "N",
+        "The most hidden nodes. accurate builds its best network within them, and compact "
+        f"searches harder before it refuses. Default: {_LIMITS}.",
+    ),
 ]
 Jobs = Annotated[
     int | None, _option("--jobs", "N", "Cores to use; all by default. The result is the same.")

@@ -186,7 +186,7 @@ class Certificate:
 
     def to_json(self) -> dict[str, Any]:
         """The certificate in JSON's types, as the commands print it and the model file holds it."""
-        fields = {"verdict": self.verdict, "proved": self.claims}
+        fields: dict[str, Any] = {"verdict": self.verdict, "proved": self.claims}
         fields |= _listed({key: getattr(self, key) for key in _IN_JSON})
         if self.suspects is not None:
             fields |= self.suspects.to_json()

@@ -46,7 +46,7 @@ def test_a_steeper_scaling_comes_before_another_design():
 
 def test_a_wider_design_follows_one_that_rounding_spoils():
     problem = on_a_line(1000, 1001)
-    two = [threshold(2**-14, 1000 + 2**-15), threshold(1, 1000.5)]
+    two = [threshold(3 * 2**-16, 1000 + 3 * 2**-17), threshold(1, 1000.5)]
     network = realise(problem, resolve_activation("relu"), two)
     assert network.notes == ("gap 1",)
 

@@ -153,7 +153,7 @@ def test_hashes_follow_weights_rows_and_labels(network):
 
 def test_softplus_excludes_the_runtimes_where_it_overflows(network):
     assumptions = prove(network(*XOR, activation="softplus"), CORNERS, PARITY).assumptions
-    assert any("tract and OpenCV" in sentence for sentence in assumptions)
+    assert any("tract, OpenCV" in sentence for sentence in assumptions)
 
 
 def test_what_the_bounds_do_not_cover_is_refused(network):
