@@ -66,19 +66,24 @@ class Review:
 def refuse_contradictions(rules: Rules) -> None:
     """Raise an error if two rules of one rank share an input, and the policy does not allow it."""
     table, boxes = rules.table, rules.boxes
-    if table.policy not in ("unique", "any"):
+    ranked = table.policy == "priority"
+    if table.policy == "first" or (ranked and not table.tiers):
         return
-    count, step = int((rules.rank == 0).sum()), 256
+    count, step = int((rules.rule < len(table.rules)).sum()), 256
+    tier = np.array(table.tiers)[rules.rule[:count]] if ranked else np.zeros(count)
     for first in range(0, count, step):
         own, rest = slice(first, min(first + step, count)), slice(first, count)
         apart = rules.rule if table.policy == "unique" else rules.label
-        clashes = np.argwhere(boxes[own].meets(boxes[rest]) & (apart[own, None] != apart[rest]))
+        rivals = (apart[own, None] != apart[rest]) & (tier[own, None] == tier[rest])
+        clashes = np.argwhere(boxes[own].meets(boxes[rest]) & rivals)
         if len(clashes):
             one, other = clashes[0] + first
             row = rules.space.values(rules.space.example(boxes[one] & boxes[other]))
             a, b = (table.rules[rules.rule[at]] for at in (one, other))
             fault = f"contradict each other: they give {quoted(a.label)} and {quoted(b.label)} for"
             advice = "If the earlier rule is to win, give --hit-policy first."
+            if ranked:
+                advice = "The file's output values do not say which is stronger; see --priority."
             if a.label == b.label:
                 fault, advice = "overlap, which the policy unique forbids: both hit", ""
             where = f"In {table.source}, {a.place} and {b.place}"

@@ -11,6 +11,7 @@ from constructor.data.rules.feel import (
     ANY,
     Condition,
     Dialect,
+    Span,
     Unreadable,
     Value,
     parse_condition,
@@ -56,6 +57,7 @@ def read_dmn(content: bytes, source: str, decision: str | None) -> RuleTable:
     check_count(source, len(rows))
     if not clauses or not outputs:
         raise InputError(f"{source} needs at least one input and one output.")
+    _check_entries(root, table, source)
     names = column_names([_input_name(clause) for clause in clauses])
     inputs = tuple(_input(root, owner, *pair, source) for pair in zip(clauses, names, strict=True))
     titles = [out.get("name") or out.get("label") or name for out in outputs]
@@ -69,18 +71,18 @@ def read_dmn(content: bytes, source: str, decision: str | None) -> RuleTable:
         pairs = zip(defaults, titles, strict=True)
         results.append(tuple(_cell(_label, x, source, "the default", t) for x, t in pairs))
     labels = combined(source, results)
-    orders = [
-        [_python(value) for value in _allowed(root, owner, out, "outputValues", source).values]
-        for out in outputs
-    ]
+    lists = [_allowed(root, owner, out, "outputValues", source) for out in outputs]
+    tiers = _tiers(results[: len(rows)], lists)
+    strongest = (labels[at] for at in sorted(range(len(tiers)), key=tiers.__getitem__))
     return RuleTable(
         inputs,
         tuple(Rule(c, labels[at], f"rule {at + 1}") for at, c in enumerate(conditions)),
         " / ".join(titles),
         source,
         policy.lower(),
-        _by_priority(results, labels, orders),
+        tuple(dict.fromkeys((*strongest, *labels))) if tiers else (),
         labels[-1] if any(defaults) else None,
+        tiers=tiers,
     )
 
 
@@ -116,6 +118,24 @@ def _choose(root: Element, source: str, decision: str | None) -> tuple[str, Elem
             f"{source} has {fault}. Choose with --decision from {listed(map(quoted, names), 20)}."
         )
     return names[index], *found[index]
+
+
+def _check_entries(root: Element, table: Element, source: str) -> None:
+    """Refuse an entry that is not FEEL in one <text>. It might pass for an empty one."""
+    for number, row in enumerate(table.findall("rule"), 1):
+        for entry in (*row.findall("inputEntry"), *row.findall("outputEntry")):
+            where = f"In {source}, an <{entry.tag}> of rule {number}"
+            language = entry.get("expressionLanguage") or root.get("expressionLanguage") or "feel"
+            if "feel" not in language.lower():
+                raise InputError(f"{where} is in {quoted(language)}, and only FEEL is read.")
+            parts = (x for x in entry if x.tag not in ("description", "extensionElements"))
+            written = [
+                entry.text,
+                *(x.tail for x in entry),
+                *(t for x in parts for t in x.itertext()),
+            ]
+            if "".join(filter(None, written)).strip() != _text(entry):
+                raise InputError(f"{where} must have its text in one <text>, and nowhere else.")
 
 
 def _text(element: Element | None) -> str:
@@ -164,9 +184,6 @@ def _entries(row: Element, tag: str, names: Any, source: str, place: str) -> tup
     entries, parse = row.findall(tag), _condition if tag == "inputEntry" else _label
     if len(entries) != len(names):
         raise InputError(f"In {source}, {place} has {len(entries)} <{tag}>, not {len(names)}.")
-    for entry, name in zip(entries, names, strict=True):
-        if "feel" not in (language := entry.get("expressionLanguage", "feel")).lower():
-            raise cell_fault(source, place, name, _text(entry), f"is in {quoted(language)}.")
     pairs = zip(entries, names, strict=True)
     return tuple(_cell(parse, _text(entry), source, place, name) for entry, name in pairs)
 
@@ -195,14 +212,18 @@ def _python(value: Value) -> Label:
     return bool(value.number) if value.kind == "boolean" else value.text
 
 
-def _by_priority(
-    results: list[tuple[Label, ...]], labels: list[Label], orders: list[list[Label]]
-) -> tuple[Label, ...]:
-    """The labels by their outputs' listed values, from left to right. Empty if none are listed."""
+def _tiers(results: list[tuple[Label, ...]], lists: list[Condition]) -> tuple[int, ...]:
+    """Each rule's rank by its outputs' listed values, from left to right. Empty if none are listed.
 
-    def key(at: int) -> list[int]:
-        pairs = zip(results[at], orders, strict=True)
-        return [order.index(part) if part in order else len(order) for part, order in pairs]
-
-    ordered = sorted(range(len(labels)), key=key)
-    return tuple(dict.fromkeys(labels[at] for at in ordered)) if any(orders) else ()
+    A list that is no plain order of all its outputs ranks nothing, and nor do those after it.
+    """
+    keys: list[tuple[int, ...]] = [()] * len(results)
+    for parts, values in zip(zip(*results, strict=True), lists, strict=True):
+        if values == ANY:
+            continue
+        order = [_python(value) for value in values.values]
+        if values.negated or any(isinstance(x, Span) for x in values.items) or {*parts} - {*order}:
+            break
+        keys = [(*key, order.index(part)) for key, part in zip(keys, parts, strict=True)]
+    ranks = {key: rank for rank, key in enumerate(sorted({*keys}))}
+    return tuple(ranks[key] for key in keys) if any(x != ANY for x in lists) else ()

@@ -7,6 +7,7 @@ spreadsheets are read too.
 import itertools
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -26,10 +27,11 @@ _INTERVAL = re.compile(r"([\[\](])(.+?)\.\.(.+)([\[\])])", re.DOTALL)
 _BETWEEN = re.compile(r"\.\.| to |[-\u2013]")
 _EXPRESSION = re.compile(
     r'[<>=*()\[\]{}?"^;|]|\+.|\s[-/&]\s|\s(and|or|in)\s|^not\s|\.\.|^[!\'~]|'
+    r"[,\n¬\u2200-\u22ff\u2a7d\u2a7e]|^(?=.*\d)[\W\d]+$|"  # Lists, signs of logic, amounts.
     r"^(null|any|all|else|otherwise|default|[-\d.,' ]+)$",
     re.IGNORECASE,
 )
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)")
 _SIGNS = str.maketrans({"≥": ">=", "≤": "<=", "≠": "!=", "\u2212": "-", "“": '"', "”": '"'})
 
 
@@ -108,13 +110,22 @@ def parse_value(text: str, dialect: Dialect) -> Value:
     """The literal in ``text``."""
     text = text.strip()
     if (value := _literal(text, dialect)) is not None:
-        return value
-    if dialect.strict or not text or text == "-" or _EXPRESSION.search(text):
+        return _definite(value)
+    if dialect.strict or not text or _EXPRESSION.search(unicodedata.normalize("NFKC", text)):
         raise Unreadable(
             "is an expression, or no test at all. A cell compares with literals, as in 7, <20, "
             '[30..50), "wet" or not("a", "b"), and - is any value. Other text needs double quotes.'
         )
     return Value(text)
+
+
+def _definite(value: Value) -> Value:
+    if value.kind == "period":
+        raise Unreadable(
+            "names no single day or moment. Write dates as in <2024-06-01 or <2024-05-31 17:00. "
+            "A category needs double quotes."
+        )
+    return value
 
 
 def _plain_commas(text: str, decimal: str | None) -> str:
@@ -132,7 +143,9 @@ def _plain_commas(text: str, decimal: str | None) -> str:
 
 
 def _may_be_one_number(before: str, after: str) -> bool:
-    """Whether the comma between two pieces could be one in 2,500 or in 0,5 - 7,5."""
+    """Whether the comma between two pieces could be one in 2,500, 1.000,5 or 0,5 - 7,5."""
+    if re.search(r"[1-9]\d{0,2}\.\d{3}$", before) and re.match(r"\d+(?![\d.])", after):
+        return True
     left, right = re.search(r"(?<!\d)(?<!\d\.)\d+$", before), re.match(r"\d+", after)
     if left is None or right is None:
         return False
@@ -157,7 +170,7 @@ def _split(text: str) -> list[str]:
 
 def _item(text: str, dialect: Dialect) -> Value | Span:
     if (value := _literal(text, dialect)) is not None:
-        return value
+        return _definite(value)
     if (found := _COMPARISON.fullmatch(text)) and found[1] not in ("!=", "<>"):
         sign, value = found[1], parse_value(found[2], dialect)
         if sign[0] == "=":
@@ -178,7 +191,7 @@ def _item(text: str, dialect: Dialect) -> Value | Span:
 
 
 def _span(text: str, low: Value | None, high: Value | None, *open_ends: bool) -> Span:
-    kinds = {end.kind for end in (low, high) if end is not None}
+    kinds = {_definite(end).kind for end in (low, high) if end is not None}
     if kinds not in ({"number"}, {"date"}, {"time"}):
         raise Unreadable("compares with something other than a number, a date or a time.")
     if low is not None and high is not None and low.number > high.number:
@@ -202,12 +215,15 @@ def _literal(text: str, dialect: Dialect) -> Value | None:
     if (word := text if dialect.strict else text.lower()) in BOOLEANS:
         return Value(word, "boolean", BOOLEANS.index(word))
     if re.fullmatch(_STRING, text, re.DOTALL):
-        return Value(tidy(_ESCAPE.sub(_unescaped, text[1:-1])))
+        return Value(tidy(_string(text[1:-1])))
     if found := _DATE.fullmatch(text):
         if (value := _date(found[1] or found[2] or "", dialect)) is None:
             raise Unreadable("does not hold a date.")
+        if found[1] and (":" in found[1]) != text.startswith("date and time"):
+            raise Unreadable("must be date() without a time, or date and time() with one.")
         return value
-    return None if dialect.strict or text[:1] in "<>[](" else _date(text, dialect)
+    is_range = re.fullmatch(r"[1-9]\d?-\d{4}", text)  # 1-2000 is no month.
+    return None if dialect.strict or is_range or text[:1] in "<>[](" else _date(text, dialect)
 
 
 def _date(text: str, dialect: Dialect) -> Value | None:
@@ -215,7 +231,19 @@ def _date(text: str, dialect: Dialect) -> Value | None:
     days = {day for order in orders if (day := parse_date(text, order)) is not None}
     if len(days) > 1:
         raise Unreadable("is a date in two ways. Give --dates day-first or --dates month-first.")
-    return Value(text, "date", days.pop()) if days else None
+    if not days:
+        return None
+    # Only a day can be followed by a time: no month, quarter or week can, nor "2024-05-31 5pm".
+    exact = ":" in text or any(parse_date(f"{text} 00:00", order) in days for order in orders)
+    return Value(text, "date" if exact else "period", days.pop())
+
+
+def _string(body: str) -> str:
+    """``body`` without its escapes, two of which may be the halves of one character."""
+    try:
+        return _ESCAPE.sub(_unescaped, body).encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeError:
+        raise Unreadable("has an escape that is half a character.") from None
 
 
 def _unescaped(found: re.Match[str]) -> str:

@@ -194,7 +194,12 @@ def _with_policy(table: RuleTable, options: RuleOptions) -> RuleTable:
             raise InputError("--priority needs --hit-policy priority.")
         wanted = split_lists(_items(options.priority), lambda item: item in map(str, labels))
         order = [labels[find_class(labels, label)] for label in wanted]
-        return replace(table, priority=tuple(dict.fromkeys((*order, *labels))))
+        priority = tuple(dict.fromkeys((*order, *table.priority, *labels)))
+        tiers = tuple(
+            -1 - order[::-1].index(rule.label) if rule.label in order else tier
+            for rule, tier in zip(table.rules, table.tiers, strict=False)
+        )
+        return replace(table, priority=priority, tiers=tiers)
     if policy != "priority" or table.priority:
         return table
     note = f"The labels rank as they first stand: {listed(map(quoted, labels))}; see --priority."

@@ -47,6 +47,7 @@ class RuleTable:
     priority: for that policy, the labels from the strongest down.
     default: the label of the inputs that hit no rule.
     chosen_default: that label is the user's, and not the file's.
+    tiers: each rule's rank, if the file ranks them. ``priority`` is arbitrary among equals.
     """
 
     inputs: tuple[Input, ...]
@@ -59,6 +60,7 @@ class RuleTable:
     chosen_default: bool = False
     named: bool = True
     notes: tuple[str, ...] = ()
+    tiers: tuple[int, ...] = ()
 
     @property
     def labels(self) -> tuple[Label, ...]:

@@ -121,3 +121,61 @@ def test_priorities_defaults_allowed_values_and_dates(text_file):
 def test_refusals_name_their_cause(text_file, text, message):
     with pytest.raises(InputError, match=message):
         constructor.build(rules=text_file("t.dmn", text))
+
+
+def listing(values):
+    return f"<outputValues><text>{values}</text></outputValues>"
+
+
+@pytest.mark.parametrize("values", ["[1..9]", "not(2)", "2, 3"])
+def test_output_values_that_are_no_order_rank_nothing(text_file, values):
+    text = dmn([(">0", 1), (">1", 2)], policy="PRIORITY", outputs=listing(values))
+    path = text_file("t.dmn", text)
+    with pytest.raises(InputError, match="do not say which is stronger"):
+        constructor.build(rules=path)
+    assert constructor.build(rules=path, priority=[2]).predict([[1], [7]]).tolist() == [1, 2]
+
+
+def test_rules_of_equal_priority_must_not_overlap(text_file):
+    def table(last):
+        both = '"A"</text></outputEntry><outputEntry><text>"{}"'.format
+        rules = [("<0", both("x")), (">5", both("y")), (last, both("x"))]
+        outputs = listing('"A"') + "</output><output>"
+        return text_file("t.dmn", dmn(rules, policy="PRIORITY", outputs=outputs))
+
+    network = constructor.build(rules=table("[1..5]"))
+    assert network.predict([[5], [7]]).tolist() == ["A / x", "A / y"]
+    with pytest.raises(InputError, match="do not say which is stronger"):
+        constructor.verify(network, rules=table(">1"))
+
+
+def test_labels_that_priority_leaves_out_keep_the_file_s_order(text_file):
+    text = dmn([(">0", 1), (">1", 2), (">9", 3)], policy="PRIORITY", outputs=listing("2, 1, 3"))
+    network = constructor.build(rules=text_file("t.dmn", text), priority=[3])
+    assert network.predict([[1], [7], [10]]).tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("<text><![CDATA[<5]]></text>", "&lt;5", "in one <text>"),
+        ("<![CDATA[<5]]>", "<b>&lt;5</b>", "in one <text>"),
+        ("<![CDATA[<5]]>", "1</text><text>2", "in one <text>"),
+        ("<definitions", '<definitions expressionLanguage="javascript"', "only FEEL"),
+        ("<inputEntry", '<inputEntry expressionLanguage="juel"', "only FEEL"),
+        ("<5", '<= date and time("2024-05-31")', "without a time"),
+        ("<5", '<= date("2024-05")', "no single day"),
+        ("<5", r'"\ud83d"', "half a character"),
+    ],
+)
+def test_entries_that_would_be_misread_are_refused(text_file, old, new, message):
+    text = dmn([("<5", 1), ("-", 2)], policy="FIRST").replace(old, new)
+    with pytest.raises(InputError, match=message):
+        constructor.build(rules=text_file("t.dmn", text))
+
+
+@pytest.mark.parametrize("escape", [r"\ud83d\ude00", r"\U01F600"])
+def test_escapes_of_wide_characters(text_file, escape):
+    text = dmn([(f'"{escape}"', 1), ("", 2)], "string", "FIRST")
+    network = constructor.build(rules=text_file("t.dmn", text))
+    assert network.predict(pd.DataFrame({"x": ["\U0001f600", "a"]})).tolist() == [1, 2]
