@@ -24,7 +24,13 @@ from constructor.model.encoding import Encoding
 from constructor.model.layers import Model
 from constructor.model.patch import Patch
 from constructor.model.schema import Label
-from constructor.proof.graphs.ends import deciding_value, find_logits, part_after, read_ending
+from constructor.proof.graphs.ends import (
+    deciding_value,
+    find_logits,
+    is_clipped_probability,
+    part_after,
+    read_ending,
+)
 from constructor.proof.graphs.files import patch_records, stated_rules
 from constructor.proof.graphs.reader import read_graph
 from constructor.proof.graphs.runtime import Runner, graph_input, row_shape, with_row_shape
@@ -68,9 +74,9 @@ class InGraph(Host):
                 "Cannot patch this graph: its logits are not float32 or float64 numbers, with a "
                 "row for each row of its input."
             )
-        if are_probabilities(logits):
+        if are_probabilities(logits) or is_clipped_probability(proto, self.logits):
             raise InputError(
-                "Cannot patch this graph: its probabilities come from no last Softmax."
+                "Cannot patch this graph: its probabilities come from no last Softmax or Sigmoid."
             )
         self.dtype, self.logits_shape = logits.dtype, logits.shape[1:]
         ending = read_ending(proto, self.logits, self.logits_shape, self.dtype)

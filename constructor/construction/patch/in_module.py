@@ -17,7 +17,6 @@ from constructor.construction.patch.host import (
     Attached,
     Host,
     are_probabilities,
-    settled,
     two_columns,
 )
 from constructor.errors import InputError
@@ -39,6 +38,7 @@ from constructor.model.torch_patch import (
 from constructor.proof.certificate import Certificate
 from constructor.proof.graphs import modules
 from constructor.proof.graphs.head import HeadClaim
+from constructor.proof.graphs.runtime import classes_in
 from constructor.proof.readers.torch_reader import from_torch
 from constructor.proof.verification import foreign_schema
 
@@ -125,10 +125,11 @@ class InModule(Host):
         return modules.module_classes(attached.network, attached.model, X, self.shape, self.jobs)
 
     def answers(self, X: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        def run(rows: np.ndarray) -> np.ndarray:
-            return modules.module_scores(self.module, rows, self.shape)
-
-        return settled(X, logits, run, self.ending not in ("logits", "argmax"))
+        if not len(X):
+            return np.empty(0, np.intp)
+        # The probe may have missed a step after the logits, such as a clamp.
+        scores = modules.module_scores(self.module, X, self.shape)
+        return classes_in(scores, self.ending not in ("logits", "argmax"))
 
     def _values(self, X: np.ndarray, names: list[str]) -> list[np.ndarray]:
         return modules.tap_values(self.module, X, self.shape, names)

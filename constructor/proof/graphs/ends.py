@@ -122,6 +122,14 @@ def deciding_value(proto: ModelProto) -> str:
     return str([*indices, *scores, proto.graph.output[0].name][0])
 
 
+def is_clipped_probability(proto: ModelProto, name: str) -> bool:
+    """Whether the value ``name`` comes from a Sigmoid or a Softmax, and is at most clipped."""
+    makers = _makers(proto)
+    while (node := makers.get(name)) and node.op_type in ("Clip", "Max", "Min"):
+        name = node.input[0]
+    return node is not None and node.op_type in ("Sigmoid", "HardSigmoid", "Softmax")
+
+
 def _check_lone_logit(proto: ModelProto, logits: str) -> None:
     """One number names a class by its sign, which a probability or an activation does not."""
     makers, pending, seen = _makers(proto), [logits], set()
@@ -131,11 +139,22 @@ def _check_lone_logit(proto: ModelProto, logits: str) -> None:
         seen.add(name)
         if node.op_type in _SIGNED:
             pending += node.input[: _SIGNED[node.op_type]]
+        elif node.op_type == "MatMul" and _are_shares(proto, node.input[1]):
+            pending.append(node.input[0])
         elif node.op_type not in ("Gemm", "MatMul", "Conv", "Constant"):
             raise InputError(
                 f"The graph ends in one number from a {node.op_type} node, which names no class. "
                 "Let it end in a logit, or in the plain Sigmoid of one."
             )
+
+
+def _are_shares(proto: ModelProto, name: str) -> bool:
+    """Whether a product with the value ``name`` is only a weighted mean."""
+    tensors = [tensor for tensor in proto.graph.initializer if tensor.name == name]
+    if (node := _makers(proto).get(name)) and node.op_type == "Constant":
+        tensors += [entry.t for entry in node.attribute if entry.name == "value"]
+    weights = map(numpy_helper.to_array, tensors)
+    return any(w.size > 1 and (w >= 0).all() and np.isclose(w.sum(), 1) for w in weights)
 
 
 def _makers(proto: ModelProto) -> dict[str, NodeProto]:

@@ -35,6 +35,16 @@ def is_own(proto: ModelProto) -> bool:
     return any(entry.key == METADATA_KEY for entry in proto.metadata_props)
 
 
+def origin(path: str | os.PathLike[str]) -> str | None:
+    """For a valid file that `build` did not save, the start of a sentence that says so."""
+    try:
+        proto = load_graph(path)
+    except InputError:
+        return None
+    patched = any(entry.key == PATCH_KEY for entry in proto.metadata_props)
+    return None if is_own(proto) else f"{path} was made elsewhere{' and then patched' * patched}"
+
+
 def patch_records(proto: ModelProto) -> tuple[dict[str, Any], ...]:
     """What each patch of the graph says of itself, oldest first. No proof relies on it."""
     texts = [entry.value for entry in proto.metadata_props if entry.key == PATCH_KEY]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -60,6 +61,7 @@ def open_graph(network: Any, X: Any, refusal: InputError) -> tuple[Any, Run | No
             from constructor.proof.graphs import modules
 
             words = [type(part).__name__ for part in network.modules()]
+            words += re.findall(r"with this (\w+) step", str(refusal))  # It may be a function.
             shape = modules.input_shape(network, modules.shape_of_rows(X))
             if isinstance(claim := getattr(network, "certificate", None), HeadClaim):
                 head = modules.read_head(network, shape, claim.tolerance)

@@ -1,5 +1,6 @@
 """Checks that a trace speaks for its module, since the exporter passes over some things."""
 
+import copy
 import pickle
 import random
 from typing import Any
@@ -34,6 +35,13 @@ class _Watch(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
+class _Training:
+    """In the place of a module's ``training``, to show that its steps depend on it."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("The module asked whether it is in training mode.")
+
+
 def refuse_untraceable(module: nn.Module, example: torch.Tensor) -> None:
     """Run ``module`` once, and refuse it if it does what a trace would not show."""
 
@@ -47,6 +55,15 @@ def refuse_untraceable(module: nn.Module, example: torch.Tensor) -> None:
     before = states()
     with torch.no_grad(), _Watch() as watch:
         module(example.clone())
+    if any(part.training for part in module.modules()):
+        trial = copy.deepcopy(module)
+        for part in trial.modules():
+            part.training = part.training and _Training()  # type: ignore[assignment]
+        try:
+            with torch.no_grad():
+                trial(example.clone())
+        except Exception:  # It ran before. torch's functions refuse a flag that is no bool.
+            watch.faults.append("it has steps for training mode. Call its eval() first")
     if states() != before:
         watch.faults.append("it draws random numbers. Call its eval() first")
     for fault in watch.faults:

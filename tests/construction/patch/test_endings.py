@@ -128,3 +128,51 @@ def test_a_backbone_that_mixes_rows_is_not_patched(tmp_path):
     for model in (module, export(module, tmp_path / "m.onnx")):
         with pytest.raises(InputError, match="depends on other rows"):
             constructor.patch(model, [[1, 2], [3, -1]], [0, 1])
+
+
+def test_a_preserved_row_keeps_the_answer_of_a_step_that_the_probe_did_not_show():
+    module = Written(2, lambda same, x: same(x).relu())
+    rows = np.array([[-1e-3, -1e-4], [1, 2]], "f4")
+    patched = constructor.patch(module, [[5, 1]], [1], preserve=rows)
+    for each in (module, patched):
+        assert output(each, rows).argmax(axis=1).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("squash", [torch.sigmoid, nn.Softmax(1)])
+def test_a_weighted_mean_of_probabilities_is_not_taken_for_a_logit(squash, tmp_path):
+    shares = torch.tensor([[0.3], [0.7]])
+    module = Written(2, lambda same, x: squash(same(nn.functional.gelu(x))) @ shares)
+    for call in (constructor.verify, constructor.patch):
+        with pytest.raises(InputError):
+            call(export(module, tmp_path / "m.onnx"), [[1, -1]], [1])
+
+
+def test_clipped_sigmoids_are_not_patched_past_1(tmp_path):
+    module = Written(2, lambda same, x: same(x).sigmoid().clamp(1e-7, 1 - 1e-7))
+    with pytest.raises(InputError, match="probabilities"):
+        constructor.patch(export(module, tmp_path / "m.onnx"), [[3, -1]], [1])
+
+
+def test_a_module_that_asks_whether_it_is_training_is_verified_only_in_eval_mode():
+    class Skipping(Written):
+        def forward(self, x):
+            x = nn.functional.gelu(x)
+            return self.same(x if self.training and generator.random() > 0.99 else -x)
+
+    generator, module = np.random.default_rng(0), Skipping(2, None)
+    with pytest.raises(InputError, match=r"eval\(\)"):
+        constructor.verify(module, [[2, 1]], [1])
+    assert constructor.verify(module.eval(), [[2, 1]], [1]).proved
+
+
+def test_a_head_is_patched_behind_scaled_logits():
+    X = np.array([[1, 2], [3, -1]], "f4")
+    patched = constructor.patch(Written(2, lambda same, x: same(x.sin()) * 2), X, [0, 1])
+    assert output(patched, X).argmax(axis=1).tolist() == [0, 1]
+
+
+def test_a_chain_that_draws_from_its_own_generator_is_refused():
+    module = Written(2, lambda same, x: same(same(x) if module.generator.random() < 0.99 else x))
+    module.generator = np.random.default_rng(0)
+    with pytest.raises(InputError, match="random numbers"):
+        constructor.verify(module, [[2, 1]], [0])

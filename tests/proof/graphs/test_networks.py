@@ -176,5 +176,5 @@ def test_a_file_of_ours_that_the_dense_reader_refuses_is_not_proved_as_a_graph(i
 
 def test_a_module_may_unflatten_its_rows(net):
     module = nn.Sequential(nn.Unflatten(1, (1, 8, 8)), net.stem, nn.MaxPool2d(8), nn.Flatten())
-    logits = module(torch.tensor(X).flatten(1)).numpy()
+    logits = module.eval()(torch.tensor(X).flatten(1)).numpy()
     assert holds(read_module(module, (64,), X.dtype), logits)
