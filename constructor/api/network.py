@@ -16,6 +16,7 @@ from constructor.model import inference
 from constructor.model.layers import Model
 from constructor.model.schema import Label, Schema
 from constructor.proof.certificate import Certificate
+from constructor.proof.graphs.files import origin
 from constructor.proof.readers.metadata import margin_units
 from constructor.proof.readers.onnx_reader import read_bytes, read_own
 from constructor.support.files import write_atomically
@@ -120,7 +121,16 @@ class Network:
 
 def load(path: str | os.PathLike[str]) -> Network:
     """Open a file that `Network.save` or ``constructor build`` wrote. Nothing is unpickled."""
-    return from_bytes(read_bytes(path))
+    content = read_bytes(path)
+    try:
+        return from_bytes(content)
+    except InputError as error:
+        if (made := origin(path)) is None:
+            raise
+        raise InputError(
+            f"{made}. It has no constructor metadata, so its columns and labels are unknown. Run "
+            "it with onnxruntime; `verify` and `patch` take it too."
+        ) from error
 
 
 def from_bytes(content: bytes, notes: tuple[str, ...] = ()) -> Network:

@@ -18,9 +18,12 @@ from constructor.support.files import write_atomically
 from constructor.support.wording import listed
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     import numpy as np
 
     from constructor.data.dataset import Dataset
+    from constructor.model.schema import Label
     from constructor.proof.certificate import Certificate
     from constructor.proof.verification import Subject
 
@@ -91,7 +94,6 @@ def export(
 ) -> None:
     """Export a saved network: as C, for verifiers, for torch, or as test vectors."""
     from constructor.export.vnnlib import remove_stale_properties
-    from constructor.proof.verification import open_subject
 
     if to != "vnnlib" and (radius is not None or units is not None):
         raise InputError("--radius and --units belong to --to vnnlib.")
@@ -107,7 +109,7 @@ def export(
     dataset = None
     facts: dict[str, int] = {}
     with progress(quiet):
-        subject = open_subject(model, split_names(class_names))
+        subject = _open(model, split_names(class_names))
         if subject.classifier.fault or (subject.classifier.metadata and subject.classifier.others):
             raise InputError("The model was changed: its class is not the ArgMax of its logits.")
         if to == "torch":
@@ -144,6 +146,24 @@ def export(
         print_json({"to": to, "files": [str(path) for path in files], **facts})
     else:
         say(summary)
+
+
+def _open(model: Path, class_names: "Sequence[Label] | None") -> "Subject":
+    from constructor.proof.graphs.files import origin
+    from constructor.proof.verification import open_subject
+
+    try:
+        return open_subject(model, class_names)
+    except InputError as error:
+        if (made := origin(model)) is None or not str(error).startswith("Cannot verify a graph"):
+            raise
+        # The reader's reason helps with the user's own nodes, and not with those of a patch.
+        reason = str(error).replace("Cannot verify", " It is").replace("the proof", "export")
+        reason *= not made.endswith("patched")
+        raise InputError(
+            f"{made}, and export takes only a plain chain of dense layers, with no branch such as "
+            f"a patch. Run it with onnxruntime.{reason}"
+        ) from error
 
 
 def _spare_inputs(outputs: list[Path], model: Path, data: str | None) -> None:

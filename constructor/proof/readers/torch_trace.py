@@ -121,21 +121,24 @@ def _bind(title: str, defaults: dict[str, Any], values: Any, named: Any) -> dict
 
 def trace_graph(module: nn.Module) -> tuple[nn.Module, fx.Graph]:
     """What torch.fx makes of ``module``, and the module that its names start from."""
-    root, before = nn.Sequential(module), _random_state()
+    root, before = nn.Sequential(module), _random_state(module)
     try:
         return root, _Tracer().trace(root)
     except Exception as error:  # A user's forward() may raise anything.
         raise InputError(f"Cannot verify a module that torch.fx cannot trace: {error}") from error
     finally:
-        if _random_state() != before:
+        if _random_state(module) != before:
             raise FaultyModuleError(
                 "Cannot verify a module that draws random numbers: it need not compute what its "
                 "trace says. If it is in training mode, call its eval() first."
             )
 
 
-def _random_state() -> bytes:
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
+def _random_state(module: nn.Module) -> bytes:
+    held = [value for part in module.modules() for value in vars(part).values()]
+    kinds = random.Random, np.random.Generator, np.random.RandomState
+    own = [value for value in held if type(value) in kinds]
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy(), own
     return pickle.dumps(states)
 
 
