@@ -150,20 +150,18 @@ def export(
 
 def _open(model: Path, class_names: "Sequence[Label] | None") -> "Subject":
     from constructor.proof.graphs.files import origin
+    from constructor.proof.readers.onnx_reader import read_file
     from constructor.proof.verification import open_subject
 
-    try:
-        return open_subject(model, class_names)
-    except InputError as error:
-        if (made := origin(model)) is None or not str(error).startswith("Cannot verify a graph"):
-            raise
-        # The reader's reason helps with the user's own nodes, and not with those of a patch.
-        reason = str(error).replace("Cannot verify", " It is").replace("the proof", "export")
-        reason *= not made.endswith("patched")
-        raise InputError(
-            f"{made}, and export takes only a plain chain of dense layers, with no branch such as "
-            f"a patch. Run it with onnxruntime.{reason}"
-        ) from error
+    if (made := origin(model)) is not None:
+        try:
+            read_file(model)
+        except InputError as error:
+            raise InputError(
+                f"{made}, and export takes only a plain chain of dense layers, with no branch such "
+                "as a patch. Run it with onnxruntime, or check it with verify."
+            ) from error
+    return open_subject(model, class_names)
 
 
 def _spare_inputs(outputs: list[Path], model: Path, data: str | None) -> None:
