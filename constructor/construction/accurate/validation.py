@@ -87,12 +87,15 @@ def choose_faces(
     if compact_errors <= 0 and held >= c.ENOUGH_HELD:
         size = min(size, c.FIRST_SIZE)  # No readout could do better by enough.
     trials, penalty = _best_penalty(workers, _best_size(workers, n_classes, response, size))
+    errors = sum(int(np.sum(trial.leads <= 0)) for trial in trials)
+    # A readout is usually the better, so on few rows chance alone must not decide against it.
+    chance = np.sqrt(errors) if held < c.ENOUGH_HELD else 0.0
     return Choice(
         reduce(add, (folds[trial.number].view.on_rows(trial.faces) for trial in trials)),
         np.vstack([sum(t.weights[:1] for t in trials), *(t.weights[1:] for t in trials)])
         / len(folds),
         penalty * len(folds),
-        compact_errors <= sum(int(np.sum(trial.leads <= 0)) for trial in trials),
+        compact_errors <= errors - chance,
         reduce(add, map(_reserve, folds, trials)),
         most,
     )
