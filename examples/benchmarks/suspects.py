@@ -51,8 +51,8 @@ def detection(found, wrong, began):
     return precision, recall, 2 / (1 / precision + 1 / recall), time.process_time() - began
 
 
-def measure(rows, test, method):
-    network = construct(rows, Options(method=method, jobs=1))
+def measure(rows, test, method, seed):
+    network = construct(rows, Options(method=method, jobs=1, seed=seed))
     return sum(network.hidden), 100 * np.mean(answers(network.model, test.X) == test.y)
 
 
@@ -68,8 +68,6 @@ def main():
         path = arguments.folder / f"tables/{name}-test.csv"
         test = load_for_model(path, *form, labelled=True, conflicts="keep")
         finders, networks = defaultdict(list), defaultdict(list)
-        for method in arguments.methods:
-            networks[method, "clean"].append(measure(clean, test, method))
         for seed in range(arguments.flips):
             noisy, wrong = flipped(clean, seed)
             began = time.process_time()
@@ -80,8 +78,9 @@ def main():
                 found = by_cleanlab(noisy, model, seed)
                 finders[f"cleanlab, with {peer}"].append(detection(found, wrong, began))
             for method in arguments.methods:
-                networks[method, "flipped, kept"].append(measure(noisy, test, method))
-                networks[method, "flipped, dropped"].append(measure(kept, test, method))
+                networks[method, "clean"].append(measure(clean, test, method, seed))
+                networks[method, "flipped, kept"].append(measure(noisy, test, method, seed))
+                networks[method, "flipped, dropped"].append(measure(kept, test, method, seed))
         print(f"\n| {name} | Precision | Recall | F1 | Processor seconds |")
         for finder, figures in finders.items():
             print("| {} | {:.3f} | {:.3f} | {:.3f} | {:.1f} |".format(finder, *np.mean(figures, 0)))

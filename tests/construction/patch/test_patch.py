@@ -151,7 +151,7 @@ def test_a_patched_module_is_a_copy_that_pickles_and_exports(mlp, mistakes, tmp_
     assert np.array_equal(scores(mlp, X), before)
     assert all(torch.equal(patched.original.state_dict()[k], v) for k, v in state.items())
     rows = torch.tensor(X[mistakes])
-    program = torch.export.export(patched, (rows,)).module()
+    program = torch.export.export(patched, (rows,), strict=False).module()
     for form in (
         pickle.loads(pickle.dumps(patched)),
         program,

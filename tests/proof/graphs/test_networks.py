@@ -73,6 +73,8 @@ EXPORTS = {
 
 @pytest.mark.parametrize("export", EXPORTS)
 def test_an_exported_network_is_proved_and_enclosed(export, net, tmp_path, run):
+    if EXPORTS[export]["dynamo"] and torch.__version__ < "2.7":
+        pytest.skip("torch 2.6's new exporter fails on this network")
     path, rows = tmp_path / "net.onnx", 2 if export == "dynamo" else 1
     torch.onnx.export(net, (torch.tensor(X[:rows]),), path, input_names=["x"], **EXPORTS[export])
     session = onnxruntime.InferenceSession(path)
