@@ -148,7 +148,7 @@ def class_indices(model: Model, rows: Dataset, jobs: int | None = None) -> np.nd
     It is -1 in a gap between rules, and outside their domain.
     """
     values = inference.logits(model, rows.X, jobs)
-    valid = inference.valid(model, rows.X, values) | (model.domain is None)
+    valid = True if model.domain is None else inference.valid(model, rows.X, values)
     lost = np.flatnonzero(valid & ~np.isfinite(values).all(axis=1))
     if len(lost):
         raise InputError(

@@ -153,15 +153,18 @@ def _open(model: Path, class_names: "Sequence[Label] | None") -> "Subject":
     from constructor.proof.readers.onnx_reader import read_file
     from constructor.proof.verification import open_subject
 
-    if (made := origin(model)) is not None:
-        try:
-            read_file(model)
-        except InputError as error:
-            raise InputError(
-                f"{made}, and export takes only a plain chain of dense layers, with no branch such "
-                "as a patch. Run it with onnxruntime, or check it with verify."
-            ) from error
-    return open_subject(model, class_names)
+    try:
+        return open_subject(model, class_names)
+    except InputError:
+        if (made := origin(model)) is not None:
+            try:
+                read_file(model)  # If this passes, the fault is in the class names.
+            except InputError as error:
+                raise InputError(
+                    f"{made}, and export takes only a plain chain of dense layers, with no branch "
+                    "such as a patch. Run it with onnxruntime, or check it with verify."
+                ) from error
+        raise
 
 
 def _spare_inputs(outputs: list[Path], model: Path, data: str | None) -> None:
