@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from constructor.api.network import Network
-from constructor.construction.pipeline import ProofFailedError, as_saved
+from constructor.construction.pipeline import ProofFailedError, as_saved, rows_at_fault
 from constructor.construction.rules.integer import integer_table_network, with_steps
 from constructor.construction.rules.networks import obeying, table_network
 from constructor.construction.suspects import without_suspects
@@ -133,14 +133,11 @@ def _proved(
     model, graph = as_saved(models.pop())
     certificate = certify([model], specification, jobs)
     if not certificate.proved or graph is None:
-        rows, margin = certificate.failed_rows, certificate.guarantee
-        fault = f"The network is {certificate}."
-        if specification.rows is not None and (
-            rows := rows or (margin.short_rows if margin else ())
-        ):
-            where = specification.rows.where(specification.rows.rows.searchsorted(rows))
+        rows, fault = rows_at_fault(certificate), f"The network is {certificate}."
+        if specification.rows is not None and rows:
+            where = specification.rows.where_rows(rows)
             fault = f"With the nodes for the rules, the proof does not hold on {where}."
-        advice = " Try a smaller --margin." if margin else " Try --dtype float64."
+        advice = " Try a smaller --margin." if certificate.guarantee else " Try --dtype float64."
         error = ProofFailedError(fault + advice, rows)
         error.certificate = certificate
         raise error

@@ -46,7 +46,7 @@ def bound(
     say(aligned([("Class", "Parts"), *parts]))
     say()
     _print_sizes(found)
-    where = dataset.where(dataset.rows.searchsorted(found.closest_pair))
+    where = dataset.where_rows(found.closest_pair)
     say(
         f"The closest rows of different classes are {found.closest_rows:.5g} apart, in the "
         f"file's units: {where}."

@@ -1,24 +1,18 @@
 """The options for rules, declared once for every command that takes ``--rules``."""
 
-import functools
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
-import typer
-
 from constructor.cli.data_options import Data
+from constructor.cli.option_groups import option, option_group
 from constructor.errors import InputError
 
 OptionalData = Annotated[str | None, get_args(Data)[1]]
 
 
 def _option(kind: Any, flag: str, metavar: str | None, text: str) -> Any:
-    option = typer.Option(
-        flag, metavar=metavar, help=text, rich_help_panel="Rules", show_default=False
-    )
-    return Annotated[kind | None, option]
+    return option(kind, flag, metavar, "Rules", text)
 
 
 # fmt: off
@@ -64,27 +58,11 @@ def reads_rules(*further: str) -> Callable[[Callable[..., Any]], Callable[..., A
     The command declares one parameter, ``rules: RuleArguments | None``, in their place.
     """
     options = _COMMON | {name: _FURTHER[name] for name in further}
+    return option_group("rules", options, _rules)
 
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(command)
-        def wrapper(**arguments: Any) -> Any:
-            given = {name: arguments.pop(name, None) for name in options}
-            given = {name: value for name, value in given.items() if value not in (None, [])}
-            source = given.pop("rules", None)
-            if source is None and given:
-                raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --rules.")
-            return command(
-                **arguments, rules=None if source is None else RuleArguments(source, given)
-            )
 
-        own = inspect.signature(command, eval_str=True).parameters
-        parameters = [parameter for name, parameter in own.items() if name != "rules"]
-        parameters += [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-            for name, option in options.items()
-        ]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return wrapper
-
-    return decorate
+def _rules(given: dict[str, Any], _: dict[str, Any]) -> RuleArguments | None:
+    source = given.pop("rules", None)
+    if source is None and given:
+        raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --rules.")
+    return None if source is None else RuleArguments(source, given)

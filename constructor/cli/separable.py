@@ -135,7 +135,7 @@ def _print_point(name: str, pair: "Pair", dataset: "Dataset") -> None:
         return
     say(f"{name}: overlapping; both hulls hold {point}.")
     for label, rows, weights in zip(pair.classes, pair.rows, pair.weights, strict=True):
-        where = dataset.where(dataset.rows.searchsorted(rows))
+        where = dataset.where_rows(rows)
         shares = f"{'weights' if len(rows) > 1 else 'weight'} {', '.join(map(_share, weights))}"
         say(f"  For {'the rest' if label is None else label}: {where}, with {shares}")
 

@@ -70,7 +70,7 @@ def describe_margin(network: "Network", dataset: "Dataset") -> list[str]:
         rows = counted(len(excused), "row")
         lines.append(f"Excused, as too close to another class: {rows}, with these distances.")
     for row, radius in zip(excused[:_EXCUSED_SHOWN], guarantee.excused_radii, strict=False):
-        lines.append(f"  {dataset.where(dataset.rows.searchsorted([row]))}: {rounded_down(radius)}")
+        lines.append(f"  {dataset.where_rows([row])}: {rounded_down(radius)}")
     if len(excused) > _EXCUSED_SHOWN:
         lines.append("  The others are listed by --json, and in the model's certificate.")
     return lines

@@ -147,7 +147,7 @@ def _rows(c: "Certificate", dataset: "Dataset") -> list[str]:
         lines.append(f"Proved: the network gives each of the {counted(c.rows, 'row')} its label.")
     else:
         failed = f"{len(c.failed_rows):,} of {counted(c.rows, 'row')}"
-        lines.append(f"NOT PROVED on {failed}: {_where(dataset, c.failed_rows)}.")
+        lines.append(f"NOT PROVED on {failed}: {dataset.where_rows(c.failed_rows)}.")
     lines.append(f"  In real arithmetic: {_verdict(c.exact)}")
     lines.append(f"  In {c.dtype}, for any order of summation: {_verdict(c.floating)}")
     if c.suspect_rows:
@@ -168,7 +168,7 @@ def _rows(c: "Certificate", dataset: "Dataset") -> list[str]:
 def _guarantee(stated: "Guarantee", dataset: "Dataset") -> str:
     margin = f"margin of {stated.radius:g} ({_UNITS[stated.units]}) that the model states"
     if stated.short_rows:
-        return f"NOT PROVED: the {margin}, on {_where(dataset, stated.short_rows)}."
+        return f"NOT PROVED: the {margin}, on {dataset.where_rows(stated.short_rows)}."
     excused = counted(len(stated.excused_rows), "row")
     return f"The {margin} holds" + f", with {excused} excused" * bool(stated.excused_rows) + "."
 
@@ -191,13 +191,9 @@ def _radii(radii: "Radii | None", rows: int, dataset: "Dataset") -> list[str]:
             f"  Certified at {radii.asked:g}: {held:,} of {counted(rows, 'row')} ({share})"
         )
     if radii.short_rows:
-        lines.append(f"  Not certified: {_where(dataset, radii.short_rows)}")
+        lines.append(f"  Not certified: {dataset.where_rows(radii.short_rows)}")
     return lines
 
 
 def _verdict(holds: bool) -> str:
     return "proved" if holds else "not proved"
-
-
-def _where(dataset: "Dataset", rows: tuple[int, ...]) -> str:
-    return dataset.where(dataset.rows.searchsorted(rows))

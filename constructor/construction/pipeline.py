@@ -1,7 +1,7 @@
 """Assemble, save and prove. Where rounding spoils the proof, go steeper, then widen the gaps."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,11 +33,11 @@ class Attempt:
     graph: bytes | None
     certificate: Certificate
 
-    @property
-    def rows_at_fault(self) -> tuple[int, ...]:
-        """The rows that lack their label or, if all have that, their margin."""
-        guarantee = self.certificate.guarantee
-        return self.certificate.failed_rows or (guarantee.short_rows if guarantee else ())
+
+def rows_at_fault(certificate: Certificate) -> tuple[int, ...]:
+    """The rows that lack their label or, if all have that, their margin."""
+    guarantee = certificate.guarantee
+    return certificate.failed_rows or (guarantee.short_rows if guarantee else ())
 
 
 class ProofFailedError(NotProvedError):
@@ -58,7 +58,9 @@ def first_proved(problem: Problem, activation: Activation, designs: Iterable[Des
                 sample = _likely_to_fail(problem, activation, attempt)
                 attempt = _screen(problem, design, model, sample) or _prove(problem, design, model)
                 certificate = attempt.certificate
-                if certificate.proved or (certificate.evaluated_only and not attempt.rows_at_fault):
+                if certificate.proved or (
+                    certificate.evaluated_only and not rows_at_fault(certificate)
+                ):
                     return attempt
                 failures[design] = attempt
                 progress.report("Trying another scaling")
@@ -133,7 +135,9 @@ def _likely_to_fail(problem: Problem, activation: Activation, last: Attempt | No
     count = len(problem.points)
     if count <= 4 * _SAMPLE or (last is None and not _has_given_slope(activation)):
         return np.empty(0, np.int64)
-    failed = problem.dataset.rows.searchsorted(last.rows_at_fault[:_SAMPLE] if last else [])
+    failed = problem.dataset.rows.searchsorted(
+        rows_at_fault(last.certificate)[:_SAMPLE] if last else []
+    )
     return np.union1d(np.arange(0, count, count // _SAMPLE), failed)
 
 
@@ -141,9 +145,7 @@ def _screen(problem: Problem, design: Design, model: Model, sample: np.ndarray) 
     """The failed attempt, if the ``sample`` of rows is enough to fail it."""
     if not len(sample):
         return None
-    whole = problem.dataset
-    rows = replace(whole, X=whole.X[sample], y=whole.y[sample], rows=whole.rows[sample])
-    certificate = certify([model], Specification(rows), jobs=1)
+    certificate = certify([model], Specification(problem.dataset.take(sample)), jobs=1)
     return Attempt(design, model, None, certificate) if certificate.failed_rows else None
 
 
@@ -167,8 +169,8 @@ def _explain(problem: Problem, activation: Activation, failure: Attempt) -> Proo
     dataset, dtype = problem.dataset, problem.points.dtype
     if failure.certificate.rows < len(dataset.y):
         failure = _prove(problem, failure.design, failure.model)  # The user should get all rows.
-    rows, short = failure.rows_at_fault, not failure.certificate.failed_rows
-    places = dataset.where(dataset.rows.searchsorted(rows))
+    rows, short = rows_at_fault(failure.certificate), not failure.certificate.failed_rows
+    places = dataset.where_rows(rows)
     where = f"{len(rows):,} of {len(dataset.y):,} rows: {places}"
     if short:
         fault = (

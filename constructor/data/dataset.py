@@ -76,3 +76,7 @@ class Dataset:
         """Where the rows ``X[indices]`` stand in the source, such as ``lines 3 and 7``."""
         chosen = np.asarray(indices, dtype=np.intp)
         return places(self.rows[chosen], None if self.lines is None else self.lines[chosen])
+
+    def where_rows(self, rows: Sequence[int]) -> str:
+        """`where`, for rows by their numbers in the source, as a certificate lists them."""
+        return self.where(self.rows.searchsorted(rows))

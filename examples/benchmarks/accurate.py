@@ -128,22 +128,10 @@ def unseen(arguments: argparse.Namespace) -> networks.Table:
 
 def main() -> None:
     sections = {f.__name__: f for f in (limited, unlimited, chosen_on, unseen)}
-    names = networks.IMAGES + networks.TABLES
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--sections", nargs="+", choices=sections, default=list(sections))
-    parser.add_argument("--data", nargs="+", choices=names, default=names)
-    parser.add_argument("--seeds", type=int, default=5, help="for the tables; images get one")
+    parser = networks.parser_for(__doc__, sections)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--adam", action="store_true", help="also time Adam, which takes longest")
-    arguments = parser.parse_args()
-    networks.warm_up()
-    for name in arguments.sections:
-        print(f"\n## {name}\n")
-        for number, row in enumerate(sections[name](arguments)):
-            print("|", " | ".join(map(str, row)), "|", flush=True)
-            if number == 0:
-                print("|---" * len(row) + "|")
+    networks.print_sections(sections, parser.parse_args())
 
 
 if __name__ == "__main__":

@@ -157,14 +157,17 @@ def scale(arguments: argparse.Namespace) -> Table:
             yield name, *process.submit(measure_alone, make).result()
 
 
-def main() -> None:
-    sections = {f.__name__: f for f in (real_data, activations, margin, shapes, scale)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def parser_for(description: str, sections: dict[str, Callable]) -> argparse.ArgumentParser:
+    """The arguments that choose sections and data sets."""
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sections", nargs="+", choices=sections, default=list(sections))
     parser.add_argument("--data", nargs="+", choices=IMAGES + TABLES, default=IMAGES + TABLES)
     parser.add_argument("--seeds", type=int, default=5, help="for the tables; images get one")
-    arguments = parser.parse_args()
+    return parser
+
+
+def print_sections(sections: dict[str, Callable], arguments: argparse.Namespace) -> None:
     warm_up()
     for name in arguments.sections:
         print(f"\n## {name}\n")
@@ -172,6 +175,11 @@ def main() -> None:
             print("|", " | ".join(map(str, row)), "|", flush=True)
             if number == 0:
                 print("|---" * len(row) + "|")
+
+
+def main() -> None:
+    sections = {f.__name__: f for f in (real_data, activations, margin, shapes, scale)}
+    print_sections(sections, parser_for(__doc__, sections).parse_args())
 
 
 if __name__ == "__main__":

@@ -47,8 +47,7 @@ class InChain(Host):
 
     def scaled(self, X: np.ndarray) -> np.ndarray:
         """What layer 1 reads."""
-        features, scaling = self.encoding.apply(X), self.model.scaling
-        return features if scaling is None else scaling.apply(features)
+        return self.model.points(X)
 
     def attach(self, patch: Patch) -> Attached:
         grown = self.model if patch.cubes is None else _with_cubes(self.model, patch.cubes)

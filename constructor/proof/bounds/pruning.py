@@ -29,10 +29,7 @@ def pays(model: Model, rows: int) -> bool:
 
 def nearby_first(model: Model, X: np.ndarray) -> np.ndarray:
     """An order of the rows in which each `GROUP` lies close together. Any order would be sound."""
-    points = model.encoding.apply(X)
-    points = np.ascontiguousarray(
-        (points if model.scaling is None else model.scaling.apply(points)).T
-    )
+    points = np.ascontiguousarray(model.points(X).T)
 
     def halve(rows: np.ndarray) -> list[np.ndarray]:
         if len(rows) <= GROUP:
