@@ -55,7 +55,9 @@ class Encoding:
 
     def valid(self, X: np.ndarray) -> np.ndarray:
         """For each row, whether the model has a meaning for all of its values."""
-        return np.asarray(self.known(X).all(axis=1))
+        known = self.known(X)
+        # NumPy is slow to reduce many short rows one by one.
+        return np.ones(len(X), bool) if known.all() else np.asarray(known.all(axis=1))
 
     def known(self, X: np.ndarray) -> np.ndarray:
         """For each value, whether the model has a meaning for it."""

@@ -18,6 +18,7 @@ from constructor.proof.bounds.intervals import (
     needed_lead,
     prepare,
 )
+from constructor.proof.bounds.screen import Screen
 from constructor.proof.certificate import Certificate
 from constructor.proof.claims import Claim, Outcome
 from constructor.proof.hashes import hash_data, hash_weights
@@ -25,6 +26,9 @@ from constructor.proof.integer.prove import prove_integer
 from constructor.proof.premises import assumptions, check_labels, check_model, has_finite_weights
 from constructor.proof.rules.answers import decide_rows
 from constructor.support import progress
+
+_WORTH_SCREENING = 512  # Rows.
+_NEARLY = 0.999  # The share of the least lead that a coarse bound on it must reach.
 
 
 def prove(model: Model, X: np.ndarray, y: np.ndarray, *, jobs: int | None = None) -> Certificate:
@@ -75,6 +79,8 @@ def _decide_rows(
         return decide_rows(model, X, y)
 
     # These intervals hold the exact logits too, so they decide both claims at once.
+    rows, least = _screen_rows(model, X, y, np.flatnonzero(~wrong), jobs)
+    least_leads[rows], floating[rows] = least, True
     tiers = [Arithmetic(model.dtype), Arithmetic(model.dtype, tight=True)]
     if model.dtype == np.float64:
         # Worked out in float64, a bound on float64 is mostly our own rounding.
@@ -107,6 +113,33 @@ def _decide_rows(
     return exact, floating, wrong, least_leads
 
 
+def _screen_rows(
+    model: Model, X: np.ndarray, y: np.ndarray, rows: np.ndarray, jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of ``rows`` that the coarsest bounds prove, and the least by which each leads."""
+    worth_it = len(rows) >= _WORTH_SCREENING and not pruning.pays(model, len(rows))
+    if not worth_it or (screen := Screen.of(model)) is None:
+        return rows[:0], np.empty(0)
+
+    def run(block: slice) -> np.ndarray:
+        chosen = block if len(rows) == len(X) else rows[block]
+        return _leads(*screen.enclose(X[chosen]), y[chosen])
+
+    weights = [layer.weight for layer in model.layers]
+    leads = map_blocks(run, weights, len(rows), "Proving rows", jobs, 2 * block_rows(weights))
+    # The subtraction rounded in float32.
+    least = leads[:, 0] * (1 - 2.0**-23)
+    # A row that could spoil the certificate's margin is left to the finer bounds.
+    enough = max(needed_lead(model, Arithmetic(model.dtype)), _NEARLY * leads[:, 1].min())
+    return rows[least > enough], least[least > enough]
+
+
+def _leads(low: np.ndarray, high: np.ndarray, sound: np.ndarray, y: np.ndarray) -> np.ndarray:
+    least = np.where(sound, lead(low, high, y), -np.inf)
+    most = np.where(sound, lead(high, low, y), np.inf)
+    return np.stack([least, most], axis=1, dtype=np.float64)
+
+
 def _lead_bounds(
     model: Model,
     X: np.ndarray,
@@ -123,10 +156,7 @@ def _lead_bounds(
     order = pruning.nearby_first(model, X[rows]) if grouped else np.arange(len(rows))
 
     def bound(layers: list[Sums], chosen: np.ndarray) -> np.ndarray:
-        low, high, sound = enclose_logits(model, layers, X[chosen])
-        least = np.where(sound, lead(low, high, y[chosen]), -np.inf)
-        most = np.where(sound, lead(high, low, y[chosen]), np.inf)
-        return np.stack([least, most], axis=1, dtype=np.float64)
+        return _leads(*enclose_logits(model, layers, X[chosen]), y[chosen])
 
     def run(block: slice) -> np.ndarray:
         chosen = rows[order[block]]

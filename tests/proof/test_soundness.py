@@ -6,7 +6,7 @@ from itertools import pairwise
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from constructor.model.activations import ACTIVATIONS, Nonlinearity
@@ -14,6 +14,7 @@ from constructor.model.scaling import Scaling
 from constructor.proof.bounds.exact import right_in_real_arithmetic
 from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
 from constructor.proof.bounds.relaxation import _lines, _spectral_bound
+from constructor.proof.bounds.screen import Screen
 from constructor.proof.prove import prove
 from constructor.proof.radius import certified_radii
 
@@ -170,6 +171,19 @@ def test_intervals_enclose_the_exact_result_and_every_run(network, seed, style, 
             results += [hostile_logits(model, row, rng) for _ in range(4)]
         for low, high, sound in floating:
             assert not sound[at] or all(inside(r, low[:, at], high[:, at]) for r in results)
+
+
+@settings(seeded, max_examples=400)
+@given(seeds, styles)
+def test_the_screen_encloses_the_exact_result_and_every_run(network, seed, style):
+    rng = np.random.default_rng(seed)
+    model, X = random_case(network, rng, style, "relu", np.float32)
+    assume((screen := Screen.of(model)) is not None)
+    low, high, sound = screen.enclose(X)
+    assert style != "plain" or sound.all()
+    for at in np.flatnonzero(sound):
+        runs = [exact_logits(model, X[at]), *(hostile_logits(model, X[at], rng) for _ in range(4))]
+        assert all(inside(run, low[:, at], high[:, at]) for run in runs)
 
 
 @seeded
