@@ -5,12 +5,13 @@ Nothing is sampled: each radius that is returned was proved for its whole ball.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from constructor.errors import InputError
-from constructor.model.blocks import map_blocks
+from constructor.model.blocks import block_rows, map_blocks
 from constructor.model.inference import check_rows, logits
 from constructor.model.integer import IntegerModel
 from constructor.model.layers import Model
@@ -21,7 +22,8 @@ from constructor.proof.bounds.neighbourhood import (
     choose_setting,
     enclose_rows,
 )
-from constructor.proof.bounds.relaxation import Centres, Lines, Norms, measure_norms
+from constructor.proof.bounds.norms import Norms, measure_norms
+from constructor.proof.bounds.relaxation import Centres, Lines
 from constructor.proof.integer.radius import integer_radii
 from constructor.proof.premises import check_labels, check_model, has_finite_weights
 
@@ -30,6 +32,7 @@ UNITS = ("file", "scaled")
 _OCTAVES = 64  # The search spans this many doublings either side of the steepest node's width.
 _INTERVAL_STEPS = 19  # Leaves a radius within 0.02% of what intervals can prove.
 _LINE_STEPS = 5
+_LEAST_BLOCK = 2**16  # Values of a layer. The bounds take many short steps, each with its overhead.
 _WORTH_A_SEARCH = 1.02
 _MOST_LINE_VALUES = 2**18  # Of classes times nodes, for each row.
 
@@ -73,17 +76,7 @@ def certified_radii(
     Without ``y`` it is the class that the row is predicted to have. The radius is 0 for a row
     that is not certified, and infinite for a certified row in which nothing can move.
     """
-    y = _of_valid_rows(model, X, y)
-    if isinstance(model, IntegerModel):
-        return integer_radii(model, X, y, None, norm_name(norm), check_units(units), jobs)
-
-    def search(setting: Setting, norms: Norms | None, rows: Rows, _: slice) -> np.ndarray:
-        radii = _search_with_intervals(setting, rows)
-        if norms is not None:
-            radii = _search_with_lines(setting, norms, rows, radii)
-        return np.where((radii > 0) & ~rows.moves.any(axis=0), np.inf, radii)
-
-    return _over_rows(search, model, X, y, norm, units, jobs).astype(np.float64)
+    return Certifier(model, norm, units, jobs).radii(X, y)
 
 
 def certified_at(
@@ -97,32 +90,86 @@ def certified_at(
 ) -> np.ndarray:
     """For each row, whether it is certified at its radius. Much quicker than a search."""
     wanted = np.broadcast_to(check_radius(radii), len(X))
-    return first_certified(model, X, y, wanted[None], norm, units, jobs) == 0
+    return Certifier(model, norm, units, jobs).first_certified(X, y, wanted[None]) == 0
 
 
-def first_certified(
-    model: Model,
-    X: np.ndarray,
-    y: np.ndarray | None,
-    radii: np.ndarray,
-    norm: float | str = 2,
-    units: str = "file",
-    jobs: int | None = None,
-) -> np.ndarray:
-    """For each row, the place of the first of its k ``radii`` at which it is certified, or k.
+class Certifier:
+    """Certifies radii of one kind. What it works out of the weights serves all its calls."""
 
-    ``radii`` has the shape (k, rows), and falls along the first axis.
-    """
-    y = _of_valid_rows(model, X, y)
-    if isinstance(model, IntegerModel):
-        kind = norm_name(norm), check_units(units)
-        held = [integer_radii(model, X, y, wanted, *kind, jobs) > 0 for wanted in radii]
-        return np.argmax([*held, np.ones(len(X), bool)], axis=0)
+    def __init__(
+        self, model: Model, norm: float | str = 2, units: str = "file", jobs: int | None = None
+    ) -> None:
+        self.model, self.jobs = model, jobs
+        self.norm, self.units = norm_name(norm), check_units(units)
 
-    def check(setting: Setting, norms: Norms | None, rows: Rows, at: slice) -> np.ndarray:
-        return _radii_held(setting, norms, rows, radii[:, at])
+    def radii(self, X: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+        """See `certified_radii`."""
+        y = _of_valid_rows(self.model, X, y)
+        if isinstance(self.model, IntegerModel):
+            return integer_radii(self.model, X, y, None, self.norm, self.units, self.jobs)
 
-    return len(radii) - _over_rows(check, model, X, y, norm, units, jobs).astype(np.int64)
+        def search(setting: Setting, norms: Norms | None, rows: Rows, _: slice) -> np.ndarray:
+            radii = _search_with_intervals(setting, rows)
+            if norms is not None:
+                radii = _search_with_lines(setting, norms, rows, radii)
+            return np.where((radii > 0) & ~rows.moves.any(axis=0), np.inf, radii)
+
+        return self._over_rows(search, X, y).astype(np.float64)
+
+    def first_certified(self, X: np.ndarray, y: np.ndarray | None, radii: np.ndarray) -> np.ndarray:
+        """For each row, the place of the first of its k ``radii`` at which it is certified, or k.
+
+        ``radii`` has the shape (k, rows), and falls along the first axis.
+        """
+        y = _of_valid_rows(self.model, X, y)
+        if isinstance(self.model, IntegerModel):
+            kind = self.norm, self.units, self.jobs
+            held = [integer_radii(self.model, X, y, wanted, *kind) > 0 for wanted in radii]
+            return np.argmax([*held, np.ones(len(X), bool)], axis=0)
+
+        def check(setting: Setting, norms: Norms | None, rows: Rows, at: slice) -> np.ndarray:
+            return _radii_held(setting, norms, rows, radii[:, at])
+
+        return len(radii) - self._over_rows(check, X, y).astype(np.int64)
+
+    @cached_property
+    def _prepared(self) -> tuple[Setting, Norms | None, np.ndarray]:
+        """The setting, the norms if lines are affordable, and the reach of a row with no gaps."""
+        with np.errstate(all="ignore"):
+            setting = choose_setting(self.model, self.norm == "2", self.units == "scaled")
+            powers = setting.powers(setting.directions).sum(axis=1, keepdims=True)
+            affordable = self.model.n_classes * sum(self.model.hidden) <= _MOST_LINE_VALUES
+            return (
+                setting,
+                measure_norms(setting) if affordable else None,
+                setting.dual_norm(powers),
+            )
+
+    def _over_rows(
+        self,
+        function: Callable[[Setting, Norms | None, Rows, slice], np.ndarray],
+        X: np.ndarray,
+        y: np.ndarray | None,
+    ) -> np.ndarray:
+        model, jobs = self.model, self.jobs
+        if model.python_only:
+            raise InputError(
+                "A Python-only activation has no error bound, so no radius is certified."
+            )
+        check_model(model)
+        X = check_rows(model, X)
+        if not len(X) or not has_finite_weights(model):
+            return np.zeros(len(X))
+        labels = check_labels(X, logits(model, X, jobs).argmax(axis=1) if y is None else y)
+        setting, norms, reach = self._prepared
+
+        def run(block: slice) -> np.ndarray:
+            rows = enclose_rows(setting, X[block], labels[block], reach)
+            return function(setting, norms, rows, block)
+
+        weights = [layer.weight for layer in setting.layers]
+        step = max(block_rows(weights), _LEAST_BLOCK // max(max(w.shape) for w in weights))
+        return map_blocks(run, weights, len(X), "Certifying radii", jobs, step)
 
 
 def _of_valid_rows(model: Model, X: np.ndarray, y: np.ndarray | None) -> np.ndarray | None:
@@ -131,38 +178,6 @@ def _of_valid_rows(model: Model, X: np.ndarray, y: np.ndarray | None) -> np.ndar
         return y
     values = logits(model, X := check_rows(model, X))
     return np.where(model.domain.answers(X, values), values.argmax(axis=1) if y is None else y, -1)
-
-
-def _over_rows(
-    function: Callable[[Setting, Norms | None, Rows, slice], np.ndarray],
-    model: Model,
-    X: np.ndarray,
-    y: np.ndarray | None,
-    norm: float | str,
-    units: str,
-    jobs: int | None,
-) -> np.ndarray:
-    euclidean = norm_name(norm) == "2"
-    check_units(units)
-    if model.python_only:
-        raise InputError("A Python-only activation has no error bound, so no radius is certified.")
-    check_model(model)
-    X = check_rows(model, X)
-    if not len(X) or not has_finite_weights(model):
-        return np.zeros(len(X))
-    labels = check_labels(X, logits(model, X, jobs).argmax(axis=1) if y is None else y)
-    with np.errstate(all="ignore"):
-        setting = choose_setting(model, euclidean, units == "scaled")
-        reach = setting.dual_norm(setting.powers(setting.directions).sum(axis=1, keepdims=True))
-        affordable = model.n_classes * sum(model.hidden) <= _MOST_LINE_VALUES
-        norms = measure_norms(setting) if affordable else None
-
-    def run(block: slice) -> np.ndarray:
-        rows = enclose_rows(setting, X[block], labels[block], reach)
-        return function(setting, norms, rows, block)
-
-    weights = [layer.weight for layer in setting.layers]
-    return map_blocks(run, weights, len(X), "Certifying radii", jobs)
 
 
 def _radii_held(setting: Setting, norms: Norms | None, rows: Rows, radii: np.ndarray) -> np.ndarray:
@@ -180,7 +195,8 @@ def _radii_held(setting: Setting, norms: Norms | None, rows: Rows, radii: np.nda
         if done.any():
             held[left[done]], still = len(radii) - place, np.flatnonzero(~done)
             left, record = left[still], record[:, still]
-            rows, centres = rows.take(still), centres and centres.take(still)
+            centres = centres and centres.take(still)
+            rows = centres.rows if centres else rows.take(still)
 
     for place in range(len(radii)):
         drop_certified(place)
@@ -192,7 +208,7 @@ def _radii_held(setting: Setting, norms: Norms | None, rows: Rows, radii: np.nda
             intervals_help = len(left) < before
         if len(left) and norms is not None:
             radius, centres = radii[place, left], centres or Centres.of(setting, rows)
-            lines = Lines(setting, norms, centres, radius)
+            lines = Lines(setting, norms, centres, radius, norms.outline)
             record = np.maximum(record, np.where(lines.beaten_by_intervals(), radius, -1))
             reach = lines.reach_if_hopeful(record < radius)
             record = np.maximum(record, np.where(reach > 0, np.minimum(reach, radius), -1))

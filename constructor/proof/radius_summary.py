@@ -11,9 +11,10 @@ import numpy as np
 from constructor.data.dataset import Dataset
 from constructor.model.layers import Model
 from constructor.proof.certificate import Radii
-from constructor.proof.radius import certified_at, certified_radii, first_certified
+from constructor.proof.radius import Certifier, check_radius
 
 _FEW_ROWS = 128  # Up to so many, a sample saves nothing.
+_FAR = 1.5  # No bound that fails at a radius is expected to hold at so many times that radius.
 _CHEAP = 3e8  # In about nanoseconds, and so well under the time that a command takes to start.
 
 
@@ -31,24 +32,25 @@ def are_cheap(models: Sequence[Model], rows: int) -> bool:
 class _Brackets:
     """For each row, the largest radius that is proved, and the least that was tried in vain."""
 
-    def __init__(
-        self, models: Sequence[Model], dataset: Dataset, kind: tuple[str, str, int | None]
-    ) -> None:
-        self.models, self.X, self.y, self.kind = models, dataset.X, dataset.y, kind
+    def __init__(self, certifiers: Sequence[Certifier], dataset: Dataset) -> None:
+        self.certifiers, self.X, self.y = certifiers, dataset.X, dataset.y
         self.low, self.high = np.zeros(len(self.y)), np.full(len(self.y), np.inf)
         self.searched = np.zeros(len(self.y), bool)
 
     def search(self, rows: np.ndarray) -> None:
         rows = rows[~self.searched[rows]]
-        found = [certified_radii(m, self.X[rows], self.y[rows], *self.kind) for m in self.models]
+        found = [each.radii(self.X[rows], self.y[rows]) for each in self.certifiers]
         self.low[rows], self.searched[rows] = np.maximum(self.low[rows], np.min(found, 0)), True
+
+    def first_certified(self, rows: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        X, y, wanted = self.X[rows], self.y[rows], np.repeat(marks[:, None], len(rows), axis=1)
+        return np.asarray(np.max([c.first_certified(X, y, wanted) for c in self.certifiers], 0))
 
     def check(self, rows: np.ndarray, marks: np.ndarray) -> None:
         marks = np.unique(marks[(marks > 0) & (marks < np.inf)])[::-1]
         if not len(marks):
             return
-        X, y, wanted = self.X[rows], self.y[rows], np.repeat(marks[:, None], len(rows), axis=1)
-        place = np.max([first_certified(m, X, y, wanted, *self.kind) for m in self.models], 0)
+        place = self.first_certified(rows, marks)
         self.low[rows] = np.maximum(self.low[rows], np.append(marks, 0)[place])
         self.high[rows] = np.minimum(self.high[rows], np.append(np.inf, marks)[place])
 
@@ -75,7 +77,10 @@ class _Brackets:
             doubt = round(len(rows) / len(sample) ** 0.5)
             places = [k + step for k in ranks if k for step in (-doubt, doubt)]
             places = np.clip([len(rest) // len(sample), *places], 0, len(guesses) - 1).tolist()
-            self.check(np.sort(rest), np.append(np.sort(guesses)[places], marks))
+            guessed = np.sort(guesses)[places]
+            # A far larger mark can wait, for the few rows that pass all of these.
+            marks = [mark for mark in marks if mark < _FAR * guessed.max()]
+            self.check(np.sort(rest), np.append(guessed, marks))
             marks, before = [], len(rows)
 
 
@@ -88,7 +93,8 @@ def summarise_radii(
     jobs: int | None,
 ) -> Radii:
     """The least and the median certified radius, and the rows that lack the one ``asked`` for."""
-    known, count = _Brackets(models, dataset, (norm, units, jobs)), len(dataset.y)
+    known = _Brackets([Certifier(model, norm, units, jobs) for model in models], dataset)
+    count = len(dataset.y)
     ranks = [0, (count - 1) // 2]
     known.narrow(ranks, [] if asked is None else [asked])
     if asked is None:
@@ -99,8 +105,7 @@ def summarise_radii(
         short = short[(known.low[short] < asked) | (known.low[short] == 0)]
     # A search stops a little under the best radius, so ask the rows that have not been asked.
     near = short[known.high[short] > asked]
-    X, y = dataset.X[near], dataset.y[near]
-    held = near[np.all([certified_at(m, X, y, asked, norm, units, jobs) for m in models], 0)]
+    held = near[known.first_certified(near, check_radius([asked])) == 0]
     known.low[held] = asked
     short_rows = tuple(dataset.rows[np.setdiff1d(short, held)].tolist())
     least, median = np.partition(known.low, ranks)[ranks].tolist()

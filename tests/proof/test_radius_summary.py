@@ -7,9 +7,10 @@ import pytest
 
 import constructor
 from constructor.data.load import from_arrays
+from constructor.model.encoding import Feature
 from constructor.model.inference import logits
 from constructor.proof import radius_summary
-from constructor.proof.radius import certified_at, certified_radii, first_certified
+from constructor.proof.radius import Certifier, certified_at, certified_radii
 from constructor.proof.radius_summary import summarise_radii
 
 
@@ -31,13 +32,13 @@ def test_the_summary_is_that_of_all_rows(model, kind, asked, monkeypatch):
     rows = rows_of(model, np.sign(X) if kind == "many equal" else X)
     if kind == "some wrong":
         rows.y[::50] = (rows.y[::50] + 1) % 3
-    each, searched = certified_radii(model, rows.X, rows.y), []
+    each, searched, radii = certified_radii(model, rows.X, rows.y), [], Certifier.radii
 
-    def search(model, X, *more):
+    def search(certifier, X, y):
         searched.append(len(X))
-        return certified_radii(model, X, *more)
+        return radii(certifier, X, y)
 
-    monkeypatch.setattr(radius_summary, "certified_radii", search)
+    monkeypatch.setattr(Certifier, "radii", search)
     found = summarise_radii([model], rows, asked, "2", "file", 1)
     for value, share in ((found.least, 0), (found.median, 0.5)):
         expected = np.quantile(each, share, method="lower")
@@ -56,7 +57,7 @@ def test_rows_that_are_all_wrong_have_no_radius(model):
 
 def test_several_radii_at_once_are_each_radius_in_turn(model):
     X, radii = np.random.default_rng(2).normal(size=(300, 3)), np.array([0.5, 0.2, 0.05])
-    place = first_certified(model, X, None, np.repeat(radii[:, None], len(X), axis=1))
+    place = Certifier(model).first_certified(X, None, np.repeat(radii[:, None], len(X), axis=1))
     held = [certified_at(model, X, None, radius) for radius in radii]
     assert (place == np.argmax([*held, np.ones(len(X), bool)], axis=0)).all()
     assert set(place) == {0, 1, 2, 3}
@@ -71,3 +72,20 @@ def test_dear_radii_must_be_asked_for(run, iris_bytes, iris, tmp_path, monkeypat
     monkeypatch.setattr(radius_summary, "_CHEAP", 0)
     assert "Give --radius 0" in run("verify", path, "iris").out
     assert run("verify", path, "iris", "--json", "--radius", 0).json["radius"]["median"] == expected
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_the_outline_of_a_large_layer_changes_no_answer(network, gaps, monkeypatch):
+    rng = np.random.default_rng(3)
+    first = rng.normal(size=(280, 260)) * 0.97 ** np.arange(260)
+    model = network((first, np.zeros(280)), (rng.normal(size=(4, 280)), np.zeros(4)))
+    X = rng.normal(size=(200, 260))
+    if gaps:
+        filled = {"kind": np.full(260, Feature.FILLED), "optional": np.ones(260, bool)}
+        model = replace(model, encoding=replace(model.encoding, **filled))
+        X[rng.random(X.shape) < 0.2] = np.nan
+    radii = np.repeat([[0.6], [0.3], [0.1]], len(X), axis=1)
+    quick = Certifier(model).first_certified(X, None, radii)
+    monkeypatch.setattr("constructor.proof.bounds.norms._WORTH_AN_OUTLINE", 1000)
+    assert (quick == Certifier(model).first_certified(X, None, radii)).all()
+    assert set(quick) == {0, 1, 2, 3}

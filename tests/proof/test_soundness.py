@@ -13,7 +13,9 @@ from constructor.model.activations import ACTIVATIONS, Nonlinearity
 from constructor.model.scaling import Scaling
 from constructor.proof.bounds.exact import right_in_real_arithmetic
 from constructor.proof.bounds.intervals import Arithmetic, enclose_logits, prepare
-from constructor.proof.bounds.relaxation import _lines, _spectral_bound
+from constructor.proof.bounds.neighbourhood import choose_setting
+from constructor.proof.bounds.norms import Outline, spectral_bound
+from constructor.proof.bounds.relaxation import _lines
 from constructor.proof.bounds.screen import Screen
 from constructor.proof.prove import prove
 from constructor.proof.radius import certified_radii
@@ -257,4 +259,17 @@ def test_an_activation_lies_between_its_lines(f):
 def test_the_spectral_bound_is_just_over_the_largest_singular_value(shape, size):
     matrix = np.random.default_rng(0).normal(size=shape) * size
     largest = np.linalg.norm(matrix, 2)
-    assert largest < _spectral_bound(matrix) < 1.07 * largest
+    assert largest < spectral_bound(matrix) < 1.07 * largest
+
+
+@pytest.mark.parametrize("rank", [0, 5, 260])
+def test_an_outline_never_shortens_a_vector(network, rank):
+    rng = np.random.default_rng(0)
+    weight = rng.normal(size=(300, rank)) @ rng.normal(size=(rank, 260))
+    setting = choose_setting(network((weight, np.zeros(300))), True, False)
+    # The singular vectors are those on which either part of the bound is tight.
+    vectors = np.hstack([np.linalg.svd(weight)[0], rng.normal(size=(300, 20))])
+    true = np.square(setting.directions.T.astype(np.longdouble) @ vectors).sum(axis=0)
+    bound = Outline.of(setting).squares(vectors)
+    assert (true <= bound).all()
+    assert rank != 5 or (bound[:5] < 1.3 * true[:5]).all()

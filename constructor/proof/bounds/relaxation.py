@@ -22,9 +22,9 @@ from constructor.proof.bounds.intervals import (
     rounding_of_sums,
 )
 from constructor.proof.bounds.neighbourhood import TINY, Rows, Setting
+from constructor.proof.bounds.norms import Norms, Outline, lengths
 
 _ROUNDED_UP = 1 + 2.0**-20  # More than float64 loses in a norm of 2^21 entries.
-_LARGEST_GRAM = 1024
 _PAIRS = 128  # The (class, row) pairs to carry back at once, in a wide network.
 
 
@@ -39,32 +39,6 @@ class _Relaxed:
     lower_offset: np.ndarray
     upper_slope: np.ndarray
     upper_offset: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Norms:
-    """What linear bounds need of the weights.
-
-    spectral: for each layer, how much it can lengthen a step. The first takes a step of norm 1.
-    squares: the squared weights of each layer after the first.
-    gram: the inner products of the first layer's directions, where they save work.
-    """
-
-    spectral: list[float]
-    squares: list[Any]
-    gram: np.ndarray | None
-
-
-def measure_norms(setting: Setting) -> Norms:
-    """Work out `Norms` once for all rows."""
-    directions, model = setting.directions, setting.model
-    later = [layer.weight.astype(np.float64) for layer in model.layers[1:-1]]
-    first = _spectral_bound(directions) * setting.unit + 2 * directions.size * TINY
-    longest = 1.0 if setting.euclidean else np.sqrt(np.count_nonzero(setting.stretch))
-    narrow = 2 * len(directions) < directions.shape[1] and not model.encoding.optional.any()
-    gram = directions @ directions.T if setting.euclidean and narrow else None
-    squares = [layer.absolute**2 for layer in setting.layers[1:]]
-    return Norms([first * longest, *map(_spectral_bound, later), np.inf], squares, gram)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,11 +71,20 @@ class Centres:
 
 
 class Lines:
-    """Linear bounds for a ball of the given ``radius`` round each of some rows."""
+    """Linear bounds for a ball of the given ``radius`` round each of some rows.
+
+    With an ``outline``, a reach beyond the radius may be given as less, but still beyond it.
+    """
 
     def __init__(
-        self, setting: Setting, norms: Norms, centres: Centres, radius: np.ndarray
+        self,
+        setting: Setting,
+        norms: Norms,
+        centres: Centres,
+        radius: np.ndarray,
+        outline: Outline | None = None,
     ) -> None:
+        self.outline = outline
         self.setting, self.gram, self.centres, self.radius = setting, norms.gram, centres, radius
         self.relaxed, self.sound, self.floor, self.ends = _relax(setting, norms, centres, radius)
 
@@ -152,9 +135,19 @@ class Lines:
             weights += up
             if layer is not setting.layers[0]:
                 weights = np.ascontiguousarray(weights @ layer.weight)
-        fall = _steepest_fall(setting, self.gram, weights.T, rows.moves, row)
-        usable = np.isfinite(least) & np.isfinite(fall) & (least > 0)
-        return np.where(usable, np.nextafter(least / fall * (1 - 2.0**-40), 0), 0)
+        if self.outline is None:
+            return _reach(least, _steepest_fall(setting, self.gram, weights.T, rows.moves, row))
+        reach = _reach(least, setting.dual_norm(self.outline.squares(weights.T)) * _ROUNDED_UP)
+        short = np.flatnonzero((least > 0) & (reach <= self.radius[row]))
+        row = np.arange(len(self.radius))[row][short]
+        fall = _steepest_fall(setting, self.gram, weights[short].T, rows.moves, row)
+        reach[short] = _reach(least[short], fall)
+        return reach
+
+
+def _reach(least: np.ndarray, fall: np.ndarray) -> np.ndarray:
+    usable = np.isfinite(least) & np.isfinite(fall) & (least > 0)
+    return np.where(usable, np.nextafter(least / fall * (1 - 2.0**-40), 0), 0)
 
 
 def _steepest_fall(
@@ -171,8 +164,8 @@ def _steepest_fall(
             powers *= moves[:, row]
         return setting.dual_norm(powers.sum(axis=0)) * _ROUNDED_UP
     # The quadratic form may cancel, so its rounding is bounded by that of its largest terms.
-    lengths = np.sqrt(gram.diagonal()) + 2.0**-400
-    rounding = (len(moves) + 2 * len(gram) + 8) * 2.0**-52 * np.square(lengths @ np.abs(weights))
+    sizes = np.sqrt(gram.diagonal()) + 2.0**-400
+    rounding = (len(moves) + 2 * len(gram) + 8) * 2.0**-52 * np.square(sizes @ np.abs(weights))
     squares = np.einsum("ij,ij->j", weights, gram @ weights)
     return setting.dual_norm(squares + rounding) * _ROUNDED_UP
 
@@ -206,7 +199,7 @@ def _relax(
         largest = largest + sizes
         if layer is setting.layers[-1]:
             break
-        length = norms.spectral[number] * length + _length(noise)
+        length = norms.spectral[number] * length + lengths(noise)
         length = (steepest_slope(layer.activation) * length + error) * _ROUNDED_UP
         following, box = setting.layers[number + 1], between(bottom, top, layer.activation)
         centre, spread, fits = enclose_sums(following, box)
@@ -254,7 +247,7 @@ def _relax_layer(
     error = activation_error(f, size, layer.arithmetic.u + 4 * layer.arithmetic.v)
     slack = error + ours * size
     lines = [flat, under - slack + flat * least, steep, over + slack + steep * most]
-    return lines, bottom - error, top + error, _length(error), sizes + size.sum(axis=0)
+    return lines, bottom - error, top + error, lengths(error), sizes + size.sum(axis=0)
 
 
 def _lines(
@@ -291,23 +284,3 @@ def _points_with_slope(activation: Nonlinearity, slope: np.ndarray) -> list[np.n
     width = 2 if activation.name == "sigmoid" else 1  # The sigmoid is a tanh, twice as wide.
     point = width * np.arccosh(np.maximum(1 / (width * np.sqrt(slope)), 1))
     return [point, -point]
-
-
-def _length(columns: np.ndarray) -> np.ndarray:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->j", columns, columns) + 2 * len(columns) * TINY))
-
-
-def _spectral_bound(matrix: np.ndarray) -> float:
-    """An upper bound on the largest singular value, which needs no eigensolver.
-
-    It is at most the Frobenius norm, and its square is the largest of the Gram matrix. Each of
-    the four products loses under 2^-21 of it, as the matrix has norm 1 and at most 1024 rows.
-    """
-    matrix = matrix if len(matrix) <= matrix.shape[1] else matrix.T
-    bound = 1.0
-    for squarings in range(5 if len(matrix) <= _LARGEST_GRAM else 1):
-        if squarings:
-            matrix = matrix @ matrix.T
-        norm = float(_length(_length(matrix)[:, None])[0])
-        bound, matrix = bound * norm ** (0.5**squarings), matrix / norm
-    return bound * (1 + 2.0**-16)
