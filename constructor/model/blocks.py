@@ -1,6 +1,7 @@
 """Work on many rows in blocks that fit the cache, on all cores. No mathematics."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,8 @@ def map_blocks(
     """``function`` of each block of ``rows`` rows, joined along the first axis.
 
     Without a ``step`` the blocks suit ``weights``. Neither they nor the result depend on ``jobs``.
+    ``function`` may run on a cluster, so it must have no effect but its result.
     """
-    import joblib
-
     # Once it has freed this much, glibc keeps the blocks' memory, and need not map it anew.
     np.empty(_KEPT_BYTES, np.uint8)
     step = step or block_rows(weights)
@@ -55,20 +55,26 @@ def map_blocks(
     starts = range(0, rows, step)
     count = max(1, _TASK_VALUES // (step * sum(widths)))
     tasks = [starts[first : first + count] for first in range(0, len(starts), count)]
-
-    def run(_: None, task: range) -> np.ndarray:
-        results = []
-        with np.errstate(all="ignore"):  # Overflow is looked for where it matters.
-            for start in task:
-                parallel.checkpoint()
-                results.append(function(slice(start, min(start + step, rows))))
-        return np.concatenate(results)
-
+    # One task is done sooner than its rows are sent anywhere.
+    results = parallel.run_tasks(_run, _Blocks(function, rows), tasks, jobs if tasks[1:] else 1)
     done: list[np.ndarray] = []
-    # The proof stays on this machine, even where a cluster made the network.
-    with joblib.parallel_config(backend="threading"):
-        for task, found in zip(tasks, parallel.run_tasks(run, None, tasks, jobs), strict=True):
-            progress.report(stage, task.start, rows)
-            done.append(found)
+    for task, found in zip(tasks, results, strict=True):
+        progress.report(stage, task.start, rows)
+        done.append(found)
     progress.report(stage, rows, rows)
     return np.concatenate(done)
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    function: Callable[[slice], np.ndarray]
+    rows: int
+
+
+def _run(blocks: _Blocks, starts: range) -> np.ndarray:
+    results = []
+    with np.errstate(all="ignore"):  # Overflow is looked for where it matters.
+        for start in starts:
+            parallel.checkpoint()
+            results.append(blocks.function(slice(start, min(start + starts.step, blocks.rows))))
+    return np.concatenate(results)

@@ -45,3 +45,5 @@ LARGEST_SCORE = 2**19
 READOUT_ROUNDING = 0.012
 # The shares of its nodes with which a readout is built again, if its corrections find no room.
 SMALLER_READOUTS = (7 / 8, 5 / 8)
+# So many blocks of rows go through a rounded readout in one parallel task.
+BLOCKS_A_TASK = 16

@@ -12,7 +12,7 @@ from constructor.construction.integer.draft import split_votes
 from constructor.construction.integer.faces import round_faces
 from constructor.construction.integer.quantiser import largest_input
 from constructor.construction.integer.weights import Rounder, eight_bits
-from constructor.model.blocks import map_blocks
+from constructor.model.blocks import block_rows
 from constructor.model.inference import leads
 from constructor.model.integer import (
     LARGEST_INPUT,
@@ -22,6 +22,8 @@ from constructor.model.integer import (
     run_layers,
 )
 from constructor.model.layers import Dense
+from constructor.support.parallel import checkpoint, run_tasks
+from constructor.support.progress import report
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +56,9 @@ def round_readout(
     caps = rounder.rounded(_nodes(second, is_cap))
     owners = owners[is_cap]
 
-    maxima: list[np.ndarray] = []
-
-    def run(block: slice) -> np.ndarray:
-        found = _run([faces], inputs[block])
-        rivals = np.where(y[block, None] == owners, -np.inf, _run([caps], found))
-        maxima.append(rivals.max(axis=0))
-        return _run([scores, passed], found)
-
-    logits = map_blocks(run, [first.weight], len(y), "Rounding the readout", jobs)
-    short, highest = np.flatnonzero(leads(logits, y) <= 0), np.max(maxima, axis=0)
+    rounded = _Rounded(faces, caps, owners, [scores, passed], inputs, y)
+    logits, highest = _run_all(rounded, jobs)
+    short = np.flatnonzero(leads(logits, y) <= 0)
     lifts = _run([faces, caps], inputs[short]) - highest
     steps, votes, logits[short] = _steps(caps, owners, highest, lifts, logits[short], y[short])
     last = output_layer(np.hstack([votes, passed.weight]), passed.bias)
@@ -78,6 +73,42 @@ def stacked(upper: IntegerDense, lower: IntegerDense) -> IntegerDense:
 
 def _run(layers: list[Dense], inputs: np.ndarray) -> np.ndarray:
     return run_layers(layers, [layer.weight.astype(float) for layer in layers], inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rounded:
+    """The rounded layers, the class that owns each cap, and the rows."""
+
+    faces: Dense
+    caps: Dense
+    owners: np.ndarray
+    scoring: list[Dense]
+    inputs: np.ndarray
+    y: np.ndarray
+
+
+def _run_all(rounded: _Rounded, jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The logits of all rows, and each cap's highest sum on a row of another class."""
+    count, step = len(rounded.y), block_rows([rounded.faces.weight])
+    blocks = [slice(start, start + step) for start in range(0, count, step)]
+    tasks = [blocks[at : at + c.BLOCKS_A_TASK] for at in range(0, len(blocks), c.BLOCKS_A_TASK)]
+    found: list[tuple[np.ndarray, np.ndarray]] = []
+    for results in run_tasks(_run_blocks, rounded, tasks, jobs):
+        found += results
+        report("Rounding the readout", len(found), len(blocks))
+    logits, maxima = zip(*found, strict=True)
+    return np.concatenate(logits), np.max(maxima, axis=0)
+
+
+def _run_blocks(rounded: _Rounded, blocks: list[slice]) -> list[tuple[np.ndarray, np.ndarray]]:
+    results = []
+    for block in blocks:
+        checkpoint()
+        found = _run([rounded.faces], rounded.inputs[block])
+        own = rounded.y[block, None] == rounded.owners
+        rivals = np.where(own, -np.inf, _run([rounded.caps], found))
+        results.append((_run(rounded.scoring, found), rivals.max(axis=0)))
+    return results
 
 
 def _nodes(layer: Dense, chosen: np.ndarray) -> Dense:
