@@ -1,4 +1,4 @@
-"""Compiled loops, and with them passes over chosen rows of a matrix, in float64 and uncopied.
+"""Compiled loops.
 
 Loading numba takes longer than a whole build for a small table, and compiling far longer, so such
 a table does without. Its size alone decides that, and so a seed always gives the same network.
@@ -6,6 +6,7 @@ a table does without. Its size alone decides that, and so a seed always gives th
 
 import contextlib
 import functools
+import importlib
 import threading
 import types
 from collections.abc import Callable
@@ -22,13 +23,31 @@ def is_small(points: np.ndarray) -> bool:
     return points.size <= _SMALL
 
 
+class _Simd:
+    """Stands for the module `simd`, which needs numba, until a kernel is compiled."""
+
+    @property
+    def _numba_type_(self) -> Any:
+        import numba
+
+        return numba.types.Module(importlib.import_module("constructor.geometry.simd"))
+
+
+simd: Any = _Simd()
+
+
 class Kernel:
     """A function that is compiled on first use. Sums may be reordered, so that they vectorise."""
 
-    def __init__(self, function: Any, fastmath: bool) -> None:
+    def __init__(self, function: Any, fastmath: bool, plain: Callable[..., Any] | None) -> None:
         self._function, self._freedoms = function, fastmath or {"reassoc", "contract"}
+        self._plain = plain
         self._dispatcher: Any = None
         functools.update_wrapper(self, function)
+
+    def on(self, points: np.ndarray) -> Callable[..., Any]:
+        """The form of the function that suits work on ``points``."""
+        return self.interpreted if is_small(points) else self._dispatcher or self._load()
 
     def __call__(self, *arguments: Any) -> Any:
         return (self._dispatcher or self._load())(*arguments)
@@ -36,10 +55,12 @@ class Kernel:
     @functools.cached_property
     def interpreted(self) -> Callable[..., Any]:
         """The function as plain Python, and so too the kernels that it calls."""
+        if self._plain is not None:
+            return np.errstate(all="ignore")(self._plain)
         code, names = self._function.__code__, dict(self._function.__globals__)
         called = (name for name in code.co_names if isinstance(names.get(name), Kernel))
         names.update({name: names[name].interpreted for name in called})
-        return types.FunctionType(code, names)
+        return np.errstate(all="ignore")(types.FunctionType(code, names))
 
     @property
     def _numba_type_(self) -> Any:
@@ -51,7 +72,9 @@ class Kernel:
             if self._dispatcher is None:
                 import numba
 
-                jit = numba.njit(nogil=True, error_model="numpy", fastmath=self._freedoms)
+                jit = numba.njit(
+                    nogil=True, error_model="numpy", fastmath=self._freedoms, no_cfunc_wrapper=True
+                )
                 dispatcher: Any = jit(self._function)
                 # The error means that there is no folder to which a cache may be written.
                 with contextlib.suppress(RuntimeError, OSError):
@@ -60,11 +83,19 @@ class Kernel:
         return self._dispatcher
 
 
-def compiled(function: Callable[..., Any] | None = None, *, fastmath: bool = False) -> Any:
-    """Make ``function`` a `Kernel`. ``fastmath`` also assumes that no value is infinite or NaN."""
+def compiled(
+    function: Callable[..., Any] | None = None,
+    *,
+    fastmath: bool = False,
+    plain: Callable[..., Any] | None = None,
+) -> Any:
+    """Make ``function`` a `Kernel`. ``fastmath`` also assumes that no value is infinite or NaN.
+
+    ``plain`` does the same in NumPy, for a function that is too slow to interpret, or uses `simd`.
+    """
     if function is None:
-        return functools.partial(compiled, fastmath=fastmath)
-    return Kernel(function, fastmath)
+        return functools.partial(compiled, fastmath=fastmath, plain=plain)
+    return Kernel(function, fastmath, plain)
 
 
 def _optional_cache(function: Callable[..., Any]) -> Any:
@@ -84,54 +115,3 @@ def _optional_cache(function: Callable[..., Any]) -> Any:
                 super().save_overload(sig, data)
 
     return OptionalCache(function)
-
-
-def survey(
-    points: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray
-) -> None:
-    """Widen ``low`` and ``high`` to hold the rows, and add the rows' mean to ``mean``."""
-    if not is_small(points):
-        _survey(points, rows, low, high, mean)
-        return
-    chosen = points[rows].astype(float)
-    np.fmin(low, chosen.min(axis=0), out=low)
-    np.fmax(high, chosen.max(axis=0), out=high)
-    with np.errstate(all="ignore"):
-        mean += (chosen / len(rows)).sum(axis=0)
-
-
-def project_rows(
-    points: np.ndarray, rows: np.ndarray, centre: np.ndarray, direction: np.ndarray, out: np.ndarray
-) -> None:
-    """``out = (points[rows] - centre) @ direction``."""
-    if not is_small(points):
-        _project_rows(points, rows, centre, direction, out)
-        return
-    with np.errstate(all="ignore"):
-        np.matmul(points[rows] - centre, direction, out=out)
-
-
-@compiled
-def _survey(
-    points: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray
-) -> None:
-    share = 1.0 / len(rows)
-    for i in range(len(rows)):
-        row = points[rows[i]]
-        for j in range(len(row)):
-            value = np.float64(row[j])
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
-            mean[j] += value * share
-
-
-@compiled
-def _project_rows(
-    points: np.ndarray, rows: np.ndarray, centre: np.ndarray, direction: np.ndarray, out: np.ndarray
-) -> None:
-    for i in range(len(rows)):
-        row = points[rows[i]]
-        total = 0.0
-        for j in range(len(row)):
-            total += (row[j] - centre[j]) * direction[j]
-        out[i] = total

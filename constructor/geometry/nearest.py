@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from constructor.geometry.kernels import is_small
 from constructor.geometry.sets import Estimate, Sets
 from constructor.geometry.wolfe import shorten
 from constructor.support.parallel import checkpoint
@@ -106,9 +105,7 @@ def _improve(
     side = (rows >= len(sets.first)).astype(np.int64)
     scores = vectors @ corral.segment
     state = (gram, side, scores, weights, change, factor, order, size, factored)
-    solve = shorten.interpreted if is_small(sets.A) and is_small(sets.B) else shorten
-    with np.errstate(all="ignore"):
-        size = solve(*state, lift, floor * floor, tolerance / 2)
+    size = shorten.on(max(sets.A, sets.B, key=np.size))(*state, lift, floor * floor, tolerance / 2)
     kept = order[:size]
     return _Corral(
         rows[kept],

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.errors import InputError
-from constructor.geometry.kernels import project_rows, survey
+from constructor.geometry.kernels import compiled
 
 _LARGEST_EXPONENT = 1000  # Both a unit and its inverse have to be normal floats.
 
@@ -34,8 +34,8 @@ class Sets:
         """Survey the rows, in one pass."""
         low, high, mean_a, mean_b = np.zeros((4, A.shape[1]))
         low[:] = high[:] = A[first[0]]
-        survey(A, first, low, high, mean_a)
-        survey(B, second, low, high, mean_b)
+        _survey.on(A)(A, first, low, high, mean_a)
+        _survey.on(B)(B, second, low, high, mean_b)
         if not (high / 2 - low / 2).max() < sys.float_info.max / 2:
             raise InputError("A column's range is not finite in float64. Use smaller units.")
         between = mean_b - mean_a
@@ -58,8 +58,9 @@ class Sets:
     def scores(self, direction: np.ndarray) -> np.ndarray:
         """Each row's signed projection on ``direction``, measured from the centre."""
         scores = np.empty(len(self))
-        project_rows(self.A, self.first, self.centre, -direction, scores[: len(self.first)])
-        project_rows(self.B, self.second, self.centre, direction, scores[len(self.first) :])
+        cut = len(self.first)
+        _project.on(self.A)(self.A, self.first, self.centre, -direction, scores[:cut])
+        _project.on(self.B)(self.B, self.second, self.centre, direction, scores[cut:])
         return scores
 
     def take(self, chosen: np.ndarray) -> np.ndarray:
@@ -85,6 +86,42 @@ class Sets:
         chosen = np.concatenate((_lowest(scores[:cut], count), cut + _lowest(scores[cut:], count)))
         chosen.sort()
         return chosen
+
+
+def _plain_survey(
+    points: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray
+) -> None:
+    chosen = points[rows].astype(float)
+    np.fmin(low, chosen.min(axis=0), out=low)
+    np.fmax(high, chosen.max(axis=0), out=high)
+    mean += (chosen / len(rows)).sum(axis=0)
+
+
+@compiled(plain=_plain_survey)
+def _survey(
+    points: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray
+) -> None:
+    """Widen ``low`` and ``high`` to hold the rows, and add the rows' mean to ``mean``."""
+    share = 1.0 / len(rows)
+    for i in range(len(rows)):
+        row = points[rows[i]]
+        for j in range(len(row)):
+            value = np.float64(row[j])
+            low[j] = value if value < low[j] else low[j]
+            high[j] = value if value > high[j] else high[j]
+            mean[j] += value * share
+
+
+@compiled(plain=lambda points, rows, centre, u, out: np.matmul(points[rows] - centre, u, out=out))
+def _project(
+    points: np.ndarray, rows: np.ndarray, centre: np.ndarray, direction: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(len(rows)):
+        row = points[rows[i]]
+        total = 0.0
+        for j in range(len(row)):
+            total += (row[j] - centre[j]) * direction[j]
+        out[i] = total
 
 
 def _lowest(scores: np.ndarray, count: int) -> np.ndarray:

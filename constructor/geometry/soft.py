@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from constructor.geometry import soft_small
-from constructor.geometry.kernels import compiled, is_small
+from constructor.geometry.cholesky import solve
+from constructor.geometry.kernels import compiled
+from constructor.geometry.products import padded, row_scores, scatter, weighted_sum
 
 # More rows than this for each unknown add next to nothing to a Newton step's curvature.
 _ROWS_PER_UNKNOWN = 12
@@ -33,33 +35,12 @@ class Softness(NamedTuple):
     steepest: float = np.inf
 
 
-def scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.ndarray:
-    """The scores of ``points[rows]``, in the type of ``points``, without copying the rows."""
-    if is_small(points):
-        with np.errstate(all="ignore"):
-            return np.asarray(points[rows] @ plane[:-1] + plane[-1], points.dtype)
-    return _scores(points, rows, plane)
-
-
-@compiled(fastmath=True)
-def _scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.ndarray:
-    normal = plane.astype(points.dtype)
-    result = np.empty(len(rows), points.dtype)
-    for i in range(len(rows)):
-        point = points[rows[i]]
-        total = normal[-1]
-        for k in range(len(point)):
-            total += point[k] * normal[k]
-        result[i] = total
-    return result
-
-
 def between(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
     """The plane that scores -1 at the point ``inner`` and 1 at the point ``outer``."""
     inner, outer = inner.astype(float), outer.astype(float)
     normal = outer - inner
     normal *= 2 / max(normal @ normal, 1e-200)
-    return np.append(normal, -normal @ (inner + outer) / 2)
+    return np.concatenate((normal, [-normal @ (inner + outer) / 2]))
 
 
 def newton_plane(
@@ -73,11 +54,11 @@ def newton_plane(
     """Improve the plane ``start`` between ``points[inside]`` and ``points[outside]``."""
     rows = np.concatenate([inside, outside])
     settings = np.array(softness, float)
-    newton = soft_small.newton if is_small(points) else _newton
+    newton = _newton.on(points)
     return newton(points, rows, len(inside), start.copy(), settings, steps)
 
 
-@compiled(fastmath=True)
+@compiled(fastmath=True, plain=soft_small.newton)
 def _newton(
     points: np.ndarray,
     rows: np.ndarray,
@@ -87,7 +68,7 @@ def _newton(
     steps: int,
 ) -> np.ndarray:
     count, width = len(rows), points.shape[1]
-    shortfall = _scores(points, rows, plane)
+    shortfall = row_scores(points, rows, plane)
     for i in range(count):
         shortfall[i] = 1 + shortfall[i] if i < split else 1 - shortfall[i]
     weight = np.empty(count, points.dtype)
@@ -96,7 +77,7 @@ def _newton(
     for _ in range(steps):
         _weigh(shortfall[:split], settings[1] ** -0.5, 1 / settings[2], weight[:split])
         _weigh(shortfall[split:], settings[1] ** 0.5, 1 / settings[3], weight[split:])
-        curvature, descent, centre, total_weight = _normal_equations(
+        curvature, descent, rise, centre, total_weight = _normal_equations(
             points, rows, split, shortfall, weight
         )
         if total_weight == 0:
@@ -110,20 +91,21 @@ def _newton(
             ridge = boost * settings[0] * max(variance, 1e-24)
             for k in range(width):
                 step[k] = descent[k] - ridge * plane[k]
-            _solve(curvature, ridge, step)
+            solved = solve(curvature, ridge, 1e-5, step[:width])
             length = 0.0
             for k in range(width):
+                step[k] = solved[k]
                 length += (plane[k] + step[k]) ** 2
             if length <= longest:
                 break
             boost *= min(max(length / longest, 1.5), 100.0)
-        step[width] = descent[width] / total_weight
+        step[width] = rise / total_weight
         along = across = 0.0
         for k in range(width):
             step[width] -= centre[k] * step[k]
             along += ridge * plane[k] * step[k]
             across += ridge * step[k] * step[k]
-        change = _scores(points, rows, step)
+        change = row_scores(points, rows, step)
         for i in range(split, count):
             change[i] = -change[i]
         size = _line_search(shortfall, change, weight, along, across)
@@ -150,66 +132,37 @@ def _weigh(shortfall: np.ndarray, full: float, inverse_scale: float, weight: np.
 @compiled(fastmath=True)
 def _normal_equations(
     points: np.ndarray, rows: np.ndarray, split: int, shortfall: np.ndarray, weight: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The scatter and negated gradient of the rows that fall short, about their weighted mean."""
-    width = points.shape[1]
-    short = np.empty(len(rows), np.int64)
-    count, total_weight = 0, 0.0
+) -> tuple[np.ndarray, np.ndarray, float, np.ndarray, float]:
+    """The scatter and negated gradient of the rows that fall short, about their weighted mean.
+
+    The gradient comes in two parts, for the normal and the offset. Then follow mean and weight.
+    """
+    width, least = points.shape[1], np.float32(1e-3)
+    short = np.empty(len(rows) + 1, np.int64)
+    count = 0
     for i in range(len(rows)):
-        short[count] = i
-        count += (shortfall[i] > 0) & (weight[i] > 1e-3)
-    centre = np.zeros(width, points.dtype)
-    for i in short[:count]:
-        point, share = points[rows[i]], weight[i]
-        total_weight += share
-        for k in range(width):
-            centre[k] += share * point[k]
+        short[np.uint64(count)] = i
+        count += (shortfall[i] > 0) & (weight[i] > least)
+    shares, residuals = np.zeros(padded(count), points.dtype), np.zeros(padded(count), points.dtype)
+    total_weight = rise = 0.0
+    for place in range(count):
+        i = np.uint64(short[place])
+        residual = weight[i] * (-shortfall[i] if short[place] < split else shortfall[i])
+        short[place], shares[place], residuals[place] = rows[i], weight[i], residual
+        total_weight += weight[i]
+        rise += residual
+    centre = weighted_sum(points, short[:count], shares, np.zeros(width, points.dtype))
     for k in range(width):
         centre[k] /= max(total_weight, 1e-30)
+    descent = weighted_sum(points, short[:count], residuals, centre)
 
     stride = 1 + count // max(_ROWS_PER_UNKNOWN * width, 256)
-    sample = np.empty(((count + stride - 1) // stride, width), points.dtype)
-    descent = np.zeros(width + 1, points.dtype)
-    for place in range(count):
-        i = short[place]
-        point = points[rows[i]]
-        residual = weight[i] * (-shortfall[i] if i < split else shortfall[i])
-        descent[width] += residual
-        for k in range(width):
-            descent[k] += residual * (point[k] - centre[k])
-        if place % stride == 0:
-            root, row = np.sqrt(weight[i] * np.float32(stride)), sample[place // stride]
-            for k in range(width):
-                row[k] = root * (point[k] - centre[k])
-    return np.dot(sample.T, sample), descent, centre, total_weight
-
-
-@compiled(fastmath=True)
-def _solve(matrix: np.ndarray, ridge: float, vector: np.ndarray) -> None:
-    """Overwrite the head of ``vector`` with ``(matrix + ridge I)^-1`` of it, by Cholesky."""
-    size = len(matrix)
-    factor = np.empty((size, size))
-    for i in range(size):
-        row = factor[i]
-        for j in range(i + 1):
-            other, total = factor[j], np.float64(matrix[i, j])
-            for k in range(j):
-                total -= row[k] * other[k]
-            if j < i:
-                row[j] = total * other[j]
-            else:
-                # The diagonal is stored inverted. Its floor absorbs the matrix's rounding errors.
-                row[i] = 1 / np.sqrt(max(total, 0.0) + ridge + 1e-5 * matrix[i, i])
-        total = vector[i]
-        for k in range(i):
-            total -= row[k] * vector[k]
-        vector[i] = total * row[i]
-    for i in range(size - 1, -1, -1):
-        row = factor[i]
-        value = vector[i] * row[i]
-        vector[i] = value
-        for k in range(i):
-            vector[k] -= row[k] * value
+    sampled = (count + stride - 1) // stride
+    roots = np.zeros(padded(sampled), points.dtype)
+    for place in range(sampled):
+        short[place] = short[place * stride]
+        roots[place] = np.sqrt(shares[place * stride] * np.float32(stride))
+    return scatter(points, short[:sampled], roots, centre), descent, rise, centre, total_weight
 
 
 @compiled(fastmath=True)

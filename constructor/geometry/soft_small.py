@@ -3,7 +3,6 @@
 import numpy as np
 
 
-@np.errstate(all="ignore")
 def newton(
     points: np.ndarray,
     rows: np.ndarray,

@@ -1,9 +1,12 @@
-"""Independent solves, through joblib, with results that do not depend on the number of jobs."""
+"""Independent tasks, on threads or through joblib, with the same results for any number of jobs."""
 
 import functools
+import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
@@ -82,34 +85,32 @@ class Workers(Generic[Shared]):
         self, function: Callable[[Shared, Task], Result], tasks: Iterable[Task]
     ) -> Iterator[Result]:
         """Yield ``function(shared, task)`` for each task, in order, with one BLAS thread a task."""
-        import joblib
-        from joblib.parallel import get_active_backend
-
-        pending = list(tasks)
-        backend, _ = get_active_backend(prefer="threads")
-        remote = not getattr(backend, "supports_sharedmem", False)
+        pending, backend = list(tasks), _chosen_backend()
+        local = getattr(backend, "supports_sharedmem", backend is None)
         with one_blas_thread():
-            if self._jobs == 1 or (not remote and (self._light or len(pending) < 2)):
-                for task in pending:
-                    yield function(self.shared, task)
-                return
-            shared = self._share(getattr(backend, "client", None))
-            stop = None if remote else threading.Event()
-            pool = joblib.Parallel(
-                n_jobs=self._jobs or -1, prefer="threads", batch_size=1, return_as="generator"
-            )
-            results = pool(joblib.delayed(_run)(function, shared, task, stop) for task in pending)
-            try:
-                # "yield from" would close the results itself, before the tasks are told to stop.
-                for result in results:  # noqa: UP028
-                    yield result
-            finally:
-                if stop is not None:
-                    stop.set()
-                with warnings.catch_warnings():
-                    # joblib warns of the tasks that a caller who has seen enough leaves undone.
-                    warnings.simplefilter("ignore", UserWarning)
-                    results.close()
+            if self._jobs != 1 and not local:
+                yield from self._through_joblib(backend, function, pending)
+            else:
+                work = functools.partial(function, self.shared)
+                yield from in_threads(work, pending, 1 if self._light else self._jobs)
+
+    def _through_joblib(
+        self, backend: Any, function: Callable[[Shared, Task], Result], tasks: list[Task]
+    ) -> Iterator[Result]:
+        import joblib
+
+        shared = self._share(getattr(backend, "client", None))
+        pool = joblib.Parallel(n_jobs=self._jobs or -1, batch_size=1, return_as="generator")
+        results = pool(joblib.delayed(_remotely)(function, shared, task) for task in tasks)
+        try:
+            # "yield from" would close the results itself, with the warning.
+            for result in results:  # noqa: UP028
+                yield result
+        finally:
+            with warnings.catch_warnings():
+                # joblib warns of the tasks that a caller who has seen enough leaves undone.
+                warnings.simplefilter("ignore", UserWarning)
+                results.close()
 
     def _share(self, client: Any) -> Any:
         if client is None:
@@ -129,17 +130,45 @@ def run_tasks(
     return Workers(shared, jobs).run(function, tasks)
 
 
-def _run(
-    function: Callable[[Shared, Task], Result],
-    shared: Shared,
-    task: Task,
-    stop: threading.Event | None,
-) -> Result:
-    if stop is None:
-        with one_blas_thread():
-            return function(shared, task)
-    _worker.stop = stop
+def in_threads(
+    function: Callable[[Task], Result], tasks: Sequence[Task], jobs: int | None
+) -> Iterator[Result]:
+    """Yield ``function(task)`` for each task, in order, and never from another process.
+
+    joblib's own threads would do, but it looks for their results only every 10 ms. A task's own
+    tasks stay in its thread.
+    """
+    if jobs == 1 or len(tasks) < 2 or hasattr(_worker, "stop") or _threads(jobs) == 1:
+        yield from map(function, tasks)
+        return
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(_threads(jobs), "constructor", setattr, (_worker, "stop", stop))
     try:
-        return function(shared, task)
+        futures = deque(pool.submit(function, task) for task in tasks)
+        while futures:
+            yield futures.popleft().result()
     finally:
-        _worker.stop = None
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@functools.cache
+def _threads(jobs: int | None) -> int:
+    """joblib knows of a container's share of the cores, and counts -1 as all of them."""
+    import joblib
+
+    return jobs if jobs and jobs > 0 else max(int(joblib.cpu_count()) + 1 + (jobs or -1), 1)
+
+
+def _chosen_backend() -> Any:
+    """What ``joblib.parallel_config`` asks for, which it cannot have done without an import."""
+    if "joblib" not in sys.modules:
+        return None
+    from joblib.parallel import get_active_backend
+
+    return get_active_backend(prefer="threads")[0]
+
+
+def _remotely(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
+    with one_blas_thread():
+        return function(shared, task)

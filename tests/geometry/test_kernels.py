@@ -11,7 +11,7 @@ from sklearn import datasets
 
 import constructor
 from constructor.data.load import load_dataset
-from constructor.geometry import kernels, soft
+from constructor.geometry import kernels, products, soft
 from constructor.geometry.planes import separate_sets
 
 PACKAGE = Path(constructor.__file__).parent
@@ -88,7 +88,7 @@ def test_small_tables_get_the_planes_that_compiled_code_finds(seed, monkeypatch)
     def solve():
         plane = soft.newton_plane(points, inside, outside, start, softness, 4)
         widest = separate_sets(points[inside] - 2, points[outside] + 2)
-        return np.hstack([plane, soft.scores(points, inside, plane), widest.normal, widest.gap])
+        return np.hstack([plane, products.scores(points, inside, plane), widest.normal, widest.gap])
 
     small = solve()
     monkeypatch.setattr(kernels, "_SMALL", 0)

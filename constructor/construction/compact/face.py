@@ -13,7 +13,8 @@ from constructor.construction.compact.sketch import mean_row
 from constructor.construction.compact.space import Space
 from constructor.errors import NotProvedError
 from constructor.geometry.planes import Overlap, Plane
-from constructor.geometry.soft import Softness, between, scores
+from constructor.geometry.products import scores
+from constructor.geometry.soft import Softness, between
 
 
 @dataclass(frozen=True, eq=False)

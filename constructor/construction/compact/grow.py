@@ -100,22 +100,39 @@ def _reuse(
     ):
         return [], inside, outside
     planes = np.array(in_use)
-    loses = space.reaches(inside, planes, 1) > 0
+    loses = space.passes(inside, planes, 1)
     # A face that loses most of the rows inside will never be worth taking.
-    fit = np.flatnonzero(np.count_nonzero(loses, axis=1) <= len(inside) // 2)
-    loses, shuts = loses[fit], space.reaches(outside, planes[fit], -1) > 0
+    loses = _bits(loses)
+    fit = np.flatnonzero(_count(loses) <= len(inside) // 2)
+    loses, shuts = loses[fit], _bits(space.passes(outside, planes[fit], -1))
+    held, left = (_bits(np.ones(len(rows), bool)) for rows in (inside, outside))
     reused = []
-    while len(outside) and len(fit):
-        gain, loss = shuts.sum(axis=1) / len(outside), loses.sum(axis=1) / len(inside)
+    while left.any() and len(fit):
+        gain, loss = _count(shuts & left) / _count(left), _count(loses & held) / _count(held)
         merit = gain - constants.REUSED_LOSS_WEIGHT * loss
         best = merit.argmax()
         if merit[best] <= constants.LEAST_REUSED:
             break
         reused.append(int(fit[best]))
-        holds, stays = ~loses[best], ~shuts[best]
-        inside, loses = inside[holds], loses.compress(holds, axis=1)
-        outside, shuts = outside[stays], shuts.compress(stays, axis=1)
-    return reused, inside, outside
+        held &= ~loses[best]
+        left &= ~shuts[best]
+    return reused, _chosen(inside, held), _chosen(outside, left)
+
+
+def _bits(table: np.ndarray) -> np.ndarray:
+    """Each line of truth values, packed into words."""
+    words = np.zeros((*table.shape[:-1], (table.shape[-1] + 63) // 64), np.uint64)
+    packed = np.packbits(table, axis=-1)
+    words.view(np.uint8)[..., : packed.shape[-1]] = packed
+    return words
+
+
+def _count(words: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(words).sum(axis=-1, dtype=np.int32)
+
+
+def _chosen(rows: np.ndarray, words: np.ndarray) -> np.ndarray:
+    return rows.compress(np.unpackbits(words.view(np.uint8), count=len(rows)).view(bool))
 
 
 def _refine(
@@ -124,7 +141,7 @@ def _refine(
     """Turn each new face to win rows back, and drop idle faces."""
     old = len(grown.reused)
     planes = np.array([in_use[face] for face in grown.reused] + grown.planes)
-    loses, shuts = space.reaches(inside, planes, 1) > 0, space.reaches(outside, planes, -1) > 0
+    loses, shuts = space.passes(inside, planes, 1), space.passes(outside, planes, -1)
     lost_by, shut_by = loses.sum(axis=0), shuts.sum(axis=0)
     if not shut_by.all() or lost_by.all():
         return grown  # A row lies within rounding of a face, and the two sums disagree on it.

@@ -52,7 +52,7 @@ def needed(space: Space, outside: np.ndarray, planes: list[np.ndarray]) -> list[
     """``planes`` without those whose rows the others shut out as well."""
     if not planes:
         return planes
-    shuts = space.reaches(outside, np.array(planes), -1) > 0
+    shuts = space.passes(outside, np.array(planes), -1)
     shut_by, keep = shuts.sum(axis=0), []
     for face in np.argsort(shuts.sum(axis=1), kind="stable"):
         if (shut_by[shuts[face]] > 1).all():

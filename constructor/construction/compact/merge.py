@@ -36,7 +36,7 @@ class _Merger:
 
     def __init__(self, space: Space, y: np.ndarray, found: Cover) -> None:
         self.space, self.planes, self.everyone = space, found.planes.copy(), np.arange(len(y))
-        self.shuts = space.reaches(self.everyone, self.planes, -1) > 0
+        self.shuts = space.passes(self.everyone, self.planes, -1)
         self.bounds = np.zeros((len(found.bounds), len(self.planes)), bool)
         for line, faces in zip(self.bounds, found.bounds, strict=True):
             line[faces] = True

@@ -8,10 +8,12 @@ import numpy as np
 from constructor.construction.compact import constants
 from constructor.construction.compact.cover import Cover
 from constructor.construction.compact.face import centred
-from constructor.construction.compact.space import Space, score_table
+from constructor.construction.compact.space import Space
+from constructor.construction.compact.tables import highest
 from constructor.geometry.least_change import least_change_plane
 from constructor.geometry.planes import separate_rows
-from constructor.geometry.soft import Softness, scores
+from constructor.geometry.products import scores
+from constructor.geometry.soft import Softness
 from constructor.support.parallel import Workers, checkpoint
 
 
@@ -25,23 +27,28 @@ class _Sides:
     solver: str
 
 
-def normalise_faces(workers: Workers[Space], y: np.ndarray, found: Cover, solver: str) -> Cover:
-    """The same cover without idle faces, scaled to u <= 0 on rows held and u >= 1 on the others."""
-    space = workers.shared
+def normalise_faces(
+    workers: Workers[Space], y: np.ndarray, found: Cover, solver: str
+) -> tuple[Cover, np.ndarray]:
+    """The same cover without idle faces, scaled to u <= 0 on rows held and u >= 1 on the others.
+
+    With it comes a table that says, for each face and row, whether u > 1 on the row's whole ball.
+    """
+    space, everyone = workers.shared, np.arange(len(y))
     if not found.bounds:
-        return found
+        return found, np.empty((0, len(y)), bool)
     planes = found.planes / np.linalg.norm(found.planes[:, :-1], axis=1)[:, None]
-    distances = score_table(space.points, np.arange(len(y)), planes)
+    distances = space.reaches(everyone, planes, 0)
     held = np.zeros(distances.shape, bool)
     shut = np.zeros(distances.shape, bool)
     bounds = []
-    open_rows = np.arange(len(y))
+    open_rows = everyone
     for cell, (faces, owner) in enumerate(zip(found.bounds, found.owners, strict=True)):
         checkpoint()
         in_cell = found.cell_of[open_rows] == cell
         inside, open_rows = open_rows[in_cell], open_rows[~in_cell]
         outside = open_rows[y[open_rows] != owner]
-        assigned = faces[distances[faces].take(outside, axis=1).argmax(axis=0)]
+        assigned = faces[highest(np.array([distances[face].take(outside) for face in faces]))]
         shut[assigned, outside] = True
         bounds.append(np.flatnonzero(np.bincount(assigned)))
         held[np.ix_(bounds[-1], inside)] = True
@@ -56,7 +63,13 @@ def normalise_faces(workers: Workers[Space], y: np.ndarray, found: Cover, solver
             outside = outside[[(distances[face, outside] - margins[outside]).argmin()]]
         tasks.append(_Sides(found.planes[face], inside, outside, solver))
     normalised = np.array(list(workers.run(_normalise_face, tasks)))
-    return replace(found, planes=normalised, bounds=[np.searchsorted(used, b) for b in bounds])
+    found = replace(found, planes=normalised, bounds=[np.searchsorted(used, b) for b in bounds])
+    if _final_solver(space, solver) is not None:
+        return found, space.passes(everyone, normalised, -1, 1.0)
+    # No face has turned, so the distances still hold, and wide rows are spared a pass.
+    levels = (1 - normalised[:, -1]) / np.linalg.norm(normalised[:, :-1], axis=1) + planes[used, -1]
+    pairs = zip(used, levels.tolist(), strict=True)
+    return found, np.array([distances[face] - space.radii > level for face, level in pairs])
 
 
 def _final_solver(space: Space, solver: str) -> Callable[[Space, _Sides], np.ndarray | None] | None:
@@ -76,14 +89,13 @@ def _refit(space: Space, sides: _Sides) -> np.ndarray | None:
     assert space.whitening is not None
     inside, outside = sides.inside, sides.outside
     rows = np.concatenate([inside, outside])
-    side = np.repeat([-1, 1], [len(inside), len(outside)])
     # Newton steps start best from a plane of which a tenth of the rows fall short.
     tenth = len(rows) // 10
     near = np.partition(np.abs(scores(space.points, rows, sides.plane)), tenth)[tenth]
     softness = Softness(constants.FINAL_RIDGE, 1.0, 2.0, 2.0)
     plane = space.fit(inside, outside, sides.plane / max(near, 1e-9), softness, 8)
-    clearance = np.full(len(rows), constants.CLEARANCE)
-    plane = least_change_plane(space.points, rows, side, clearance, plane, space.whitening)
+    aims = np.repeat([-constants.CLEARANCE, constants.CLEARANCE], [len(inside), len(outside)])
+    plane = least_change_plane(space.points, rows, aims, plane, space.whitening)
     clear = space.reach(inside, plane, 1).max() < 0 < space.reach(outside, plane, -1).min()
     return plane if clear else None
 

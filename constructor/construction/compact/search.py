@@ -98,7 +98,7 @@ def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1
     points, y = search.points if regions == 1 else search.points[rows], search.y[rows]
     rng = np.random.default_rng([*search.seed, rows[0]])
     margins = None if search.radii is None else search.radii[rows]
-    space = make_space(points, margins, search.thrift, rng)
+    space = make_space(points, margins, search.thrift, rng, jobs)
     workers = Workers(space, jobs, light=points.size < constants.THREADED_SIZE)
     exempt = (y == search.default) | (np.arange(len(rows)) >= len(region.rows))
     rounds, budget = search.rounds, search.budget
@@ -116,8 +116,8 @@ def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1
             raise TooLargeError(refusal(state, budget)) from None
         except NotProvedError as close:
             raise NotProvedError(close.args[0], rows[list(close.rows)]) from None
-        found = normalise_faces(workers, y, found, search.solver)
-        touched = touched_rows(space, found)
+        found, shuts = normalise_faces(workers, y, found, search.solver)
+        touched = touched_rows(found, shuts)
         if regions > 1 and found.rest is not None:
             found, touched = _with_last_cell(found, touched)
         if rounds:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from constructor.construction.compact import constants
-from constructor.construction.compact.space import Space, score_table
-from constructor.geometry.soft import Softness, between, newton_plane, scores
+from constructor.construction.compact.space import Space
+from constructor.construction.compact.tables import assigned_rows, held_rows, highest
+from constructor.geometry.products import score_table, scores
+from constructor.geometry.soft import Softness, between, newton_plane
 from constructor.support.parallel import checkpoint
 
 
@@ -23,14 +25,11 @@ class _SoftCell:
 
     def refit(self, face: int, softness: Softness, steps: int) -> None:
         """Solve one plane again, against the rows outside that it scores highest."""
-        own_inner, own_outer = self.inner[face].copy(), self.outer[face].copy()
-        self.inner[face] = -np.inf
-        held = (self.inner.max(axis=0) < 1) & (own_inner > -1 - 2 * constants.FAR)
-        assigned = (own_outer >= self.outer.max(axis=0)) & (own_outer < 1 + constants.FAR)
-        plane = self.planes[face]
-        if held.any() and assigned.any():
-            inside, outside = self.inside[held], self.outside[assigned]
-            plane = newton_plane(self.points, inside, outside, plane, softness, steps)
+        points, plane, far = self.points, self.planes[face], constants.FAR
+        inside = held_rows.on(points)(self.inner, self.inside, face, -1 - 2 * far)
+        outside = assigned_rows.on(points)(self.outer, self.outside, face, 1 + far)
+        if len(inside) and len(outside):
+            plane = newton_plane(points, inside, outside, plane, softness, steps)
         self.put(face, plane)
 
     def put(self, face: int, plane: np.ndarray) -> None:
@@ -112,16 +111,16 @@ def sharpen(
 
 def mean_row(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The mean of ``points[rows]``, from a sample if there are many."""
-    return np.asarray(points.take(rows[:: 1 + len(rows) // 512], axis=0).mean(axis=0))
+    return _mean(points.take(rows[:: 1 + len(rows) // 512], axis=0))
 
 
 def _soft_cell(
     points: np.ndarray, inside: np.ndarray, outside: np.ndarray, planes: np.ndarray
 ) -> _SoftCell:
     outer = score_table(points, outside, planes)
-    near = outer.max(axis=0) < 1 + constants.FAR
+    near = np.flatnonzero(outer.max(axis=0) < 1 + constants.FAR)
     inner = score_table(points, inside, planes)
-    return _SoftCell(points, inside, outside[near], planes, inner, outer.compress(near, axis=1))
+    return _SoftCell(points, inside, outside[near], planes, inner, outer.take(near, axis=1))
 
 
 def _split_worst(cell: _SoftCell, softness: Softness, rng: np.random.Generator) -> bool:
@@ -131,10 +130,10 @@ def _split_worst(cell: _SoftCell, softness: Softness, rng: np.random.Generator) 
     short = np.flatnonzero(shortfall > 0)
     if len(short) < 4:
         return False
-    assigned = cell.outer[:, short].argmax(axis=0)
+    assigned = highest(cell.outer.take(short, axis=1))
     worst = int(np.bincount(assigned, _cost(shortfall[short])).argmax())
-    rows = cell.outside[short[assigned == worst]]
-    half = spread_along(cell.points[rows], rng) > 0
+    rows = cell.outside.take(short.compress(assigned == worst))
+    half = scores(cell.points, rows, _halving_plane(cell.points, rows, rng)) > 0
     if half.all() or not half.any():
         return False
     parent = cell.planes[worst].copy()
@@ -142,23 +141,36 @@ def _split_worst(cell: _SoftCell, softness: Softness, rng: np.random.Generator) 
     cell.inner = np.vstack([cell.inner, cell.inner[worst]])
     cell.outer = np.vstack([cell.outer, cell.outer[worst]])
     firm = softness._replace(outside_scale=1e9)
-    for face, share in ((worst, rows[half]), (count, rows[~half])):
+    for face, share in ((worst, rows.compress(half)), (count, rows.compress(~half))):
         cell.put(face, newton_plane(cell.points, cell.inside, share, parent, firm, 2))
     for face in (worst, count, *range(count + 1)):
         cell.refit(face, softness, 2)
     return True
 
 
+def _halving_plane(points: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The plane through the rows' mean, across a direction in which a sample spreads far."""
+    block = points.take(rows[:: 1 + len(rows) // 1024], axis=0)
+    mean = _mean(block)
+    block -= mean
+    normal = spread_along(block, rng) @ block
+    return np.concatenate([normal, [-normal @ mean]], dtype=float)
+
+
+def _mean(block: np.ndarray) -> np.ndarray:
+    return np.full(len(block), 1 / len(block), block.dtype) @ block
+
+
 def spread_along(block: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Where the rows lie, from their mean, along a direction in which they spread far."""
-    block = block - block.mean(axis=0)
-    along = rng.standard_normal(len(block)).astype(block.dtype)
+    block, tiny = block - _mean(block), np.finfo(block.dtype).tiny
+    along = rng.standard_normal(len(block), block.dtype)
     for _ in range(4):
         along = block @ (along @ block)
-        along /= max(np.abs(along).max(), np.finfo(block.dtype).tiny)
+        along /= max(np.abs(along).max(), tiny)
     return along
 
 
 def _cost(shortfall: np.ndarray) -> np.ndarray:
-    squared = np.square(np.clip(shortfall, 0, 1e3))
+    squared = np.square(shortfall.clip(0, 1e3))
     return np.asarray(squared / (1 + squared))

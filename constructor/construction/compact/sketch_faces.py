@@ -8,8 +8,10 @@ from constructor.construction.compact import constants
 from constructor.construction.compact.face import place
 from constructor.construction.compact.margin_faces import margin_faces, needed
 from constructor.construction.compact.sketch import sharpen, spread_along
-from constructor.construction.compact.space import Space, score_table
+from constructor.construction.compact.space import Space
+from constructor.construction.compact.tables import highest
 from constructor.geometry.least_change import least_change_plane
+from constructor.geometry.products import score_table
 from constructor.support.parallel import Workers
 
 
@@ -38,7 +40,7 @@ def faces_from_sketch(
     if space.axes is None:
         faces = _at_best_offsets(space, inside, outside, sharpen(space, inside, outside, sketch))
     elif space.whitening is None:
-        assigned = score_table(space.reduced, outside, sketch).argmax(axis=0)
+        assigned = highest(score_table(space.reduced, outside, sketch))
         groups = [(inside, outside[assigned == face]) for face in np.unique(assigned)]
         planes = [plane for some in workers.run(margin_faces, groups) for plane in some]
         faces = _at_given_offsets(space, inside, outside, needed(space, outside, planes))
@@ -57,7 +59,7 @@ def _at_best_offsets(
     if len(held) < constants.LEAST_HELD * len(inside):
         return PartialCell([], inside, outside)
     outer = space.reaches(outside, planes, -1)
-    assigned, stays = outer.argmax(axis=0), np.ones(len(outside), bool)
+    assigned, stays = highest(outer), np.ones(len(outside), bool)
     faces = []
     for face, plane in enumerate(planes):
         own = np.flatnonzero(stays & (assigned == face))
@@ -74,8 +76,8 @@ def _at_given_offsets(
 ) -> PartialCell:
     if not planes:
         return PartialCell([], inside, outside)
-    held = inside[space.reaches(inside, np.array(planes), 1).max(axis=0) <= 0]
-    left = outside[space.reaches(outside, np.array(planes), -1).max(axis=0) <= 0]
+    held = inside[~space.passes(inside, np.array(planes), 1).any(axis=0)]
+    left = outside[~space.passes(outside, np.array(planes), -1).any(axis=0)]
     return PartialCell(
         planes if len(held) >= constants.LEAST_HELD * len(inside) else [], held, left
     )
@@ -91,7 +93,7 @@ def _least_changes(
     that pass just under a few rows and well over all rows inside.
     """
     inner, outer = (score_table(space.reduced, rows, sketch) for rows in (inside, outside))
-    assigned, best = outer.argmax(axis=0), outer.max(axis=0)
+    assigned, best = highest(outer), outer.max(axis=0)
     kept, shallow = np.ones(len(inside), bool), np.ones(len(outside), bool)
     for face in range(len(sketch)):
         own = assigned == face
@@ -135,7 +137,5 @@ def _change(space: Space, task: _Task) -> np.ndarray:
     assert space.whitening is not None
     sizes = len(task.inside), len(task.outside)
     rows = np.concatenate([task.inside, task.outside])
-    clearance = np.repeat([task.inner_clearance, constants.CLEARANCE], sizes)
-    return least_change_plane(
-        space.points, rows, np.repeat([-1, 1], sizes), clearance, task.plane, space.whitening
-    )
+    aims = np.repeat([-task.inner_clearance, constants.CLEARANCE], sizes)
+    return least_change_plane(space.points, rows, aims, task.plane, space.whitening)

@@ -1,13 +1,17 @@
 """The rows as the compact search sees them: centred, of unit size, each with a ball round it."""
 
-import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from constructor.construction.compact import constants
 from constructor.geometry.least_change import Whitening, fit_whitening
-from constructor.geometry.soft import Softness, newton_plane, scores
+from constructor.geometry.products import ball_scores, products
+from constructor.geometry.soft import Softness, newton_plane
+from constructor.support.parallel import in_threads
 from constructor.support.subspace import leading_axes
 
 
@@ -18,7 +22,7 @@ class Space:
     A face has to clear each row by ``radii``: the row's margin, plus ``slack``
     for rounding. ``reduced`` is ``points @ axes`` for wide rows, and else ``points`` itself.
     There is a ``whitening`` where soft planes can be made exact by least changes. A ``thrift``
-    over 1 gives up accuracy on unseen rows for fewer nodes.
+    over 1 gives up accuracy on unseen rows for fewer nodes. Long passes use ``jobs`` threads.
     """
 
     points: np.ndarray
@@ -31,6 +35,7 @@ class Space:
     whitening: Whitening | None
     has_margin: bool
     thrift: float
+    jobs: int | None
 
     @property
     def width(self) -> int:
@@ -72,17 +77,35 @@ class Space:
 
     def reach(self, rows: np.ndarray, plane: np.ndarray, side: int) -> np.ndarray:
         """The highest (``side`` 1) or lowest (-1) score in the ball round each of ``rows``."""
-        length = side * math.sqrt(plane[:-1] @ plane[:-1])
-        # A plane that is all but level has scores that differ by the rounding of its offset alone.
-        blur = side * 4 * float(np.spacing(self.points.dtype.type(abs(plane[-1]))))
-        return scores(self.points, rows, plane) + (length * self.radii.take(rows) + blur)
+        return ball_scores(self.points, rows, plane[None], self.radii, side)[0]
 
     def reaches(self, rows: np.ndarray, planes: np.ndarray, side: int) -> np.ndarray:
-        """`reach` for several planes, with shape (planes, rows)."""
-        lengths = side * np.linalg.norm(planes[:, :-1], axis=1).astype(self.points.dtype)
-        result = score_table(self.points, rows, planes)
-        result += lengths[:, None] * self.radii.take(rows)
-        return result
+        """`reach` for several planes, with shape (planes, rows). ``side`` 0 gives the scores."""
+        return self._by_blocks(rows, planes, side, lambda table: table)
+
+    def passes(
+        self, rows: np.ndarray, planes: np.ndarray, side: int, level: float = 0.0
+    ) -> np.ndarray:
+        """Whether `reaches` is over ``level``."""
+        return self._by_blocks(rows, planes, side, lambda table: table > level)
+
+    def _by_blocks(
+        self,
+        rows: np.ndarray,
+        planes: np.ndarray,
+        side: int,
+        keep: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        def part(block: np.ndarray) -> np.ndarray:
+            return keep(ball_scores(self.points, block, planes, self.radii, side))
+
+        count = 1 + max(
+            len(rows) * len(planes) // constants.BLOCK_SCORES,
+            len(rows) * self.width // constants.THREADED_SIZE,
+        )
+        if count == 1:
+            return part(rows)
+        return np.hstack(list(in_threads(part, np.array_split(rows, count), self.jobs)))
 
     def restore(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The normals and offsets of ``planes``, for rows in their own units."""
@@ -90,29 +113,24 @@ class Space:
         return normals, planes[:, -1] - normals @ self.centre
 
 
-def score_table(points: np.ndarray, rows: np.ndarray, planes: np.ndarray) -> np.ndarray:
-    """The scores of ``points[rows]`` under each plane, with shape (planes, rows)."""
-    planes = planes.astype(points.dtype)
-    table = np.empty((len(planes), len(rows)), points.dtype)
-    block = max(64, 2**17 // points.shape[1])
-    whole = len(rows) == len(points) and (np.diff(rows) == 1).all()
-    for first in range(0, len(rows), block):
-        chosen = slice(first, first + block)
-        part = points[chosen] if whole else points.take(rows[chosen], axis=0)
-        table[:, chosen] = planes[:, :-1] @ part.T
-    table += planes[:, -1:]
-    return table
-
-
 def make_space(
-    rows: np.ndarray, margins: np.ndarray | None, thrift: float, rng: np.random.Generator
+    rows: np.ndarray,
+    margins: np.ndarray | None,
+    thrift: float,
+    rng: np.random.Generator,
+    jobs: int | None = 1,
 ) -> Space:
     """The space of ``rows``, each with its entry of ``margins`` as its radius."""
     width, dtype = rows.shape[1], rows.dtype
     sample = rows[:: 1 + len(rows) // 512].astype(float)
     centre = np.median(sample, axis=0) if width <= constants.WIDE else sample.mean(axis=0)
     centre = centre.astype(dtype)
-    size = max(float(rows.max()), -float(rows.min()))
+    count = 1 + rows.size // constants.THREADED_SIZE
+
+    def by_blocks(function: Callable[[np.ndarray], Any], matrix: np.ndarray) -> list[Any]:
+        return list(in_threads(function, np.array_split(matrix, min(count, len(matrix))), jobs))
+
+    size = max(by_blocks(lambda block: max(float(block.max()), -float(block.min())), rows))
     spread = float(np.abs(sample - centre).mean())
     # A power of two divides exactly. The floor keeps the squares of outliers finite.
     unit = float(np.exp2(np.round(np.log2(max(spread, size * 2.0**-40, np.finfo(dtype).tiny)))))
@@ -120,10 +138,10 @@ def make_space(
     if width > constants.WIDE and 2**-8 <= unit <= 2**8 and np.abs(centre).mean() <= 2 * spread:
         # Such rows, as of images, are fine as they are, and a copy would be large.
         centre, unit, points = np.zeros_like(centre), 1.0, np.ascontiguousarray(rows)
-        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+        lengths = np.concatenate(by_blocks(_lengths, points))
     else:
         points = np.divide(rows, dtype.type(unit), order="C")
-        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+        lengths = np.concatenate(by_blocks(_lengths, points))
         points -= centre / dtype.type(unit)
 
     # Both the search's sums, about the centre, and the network's, about 0, have to be safe.
@@ -135,13 +153,29 @@ def make_space(
     # A gap that is thin beside the margin makes a face so steep that bounds on a ball get loose.
     slack += scaled_margins / 64
     radii = slack + scaled_margins
-    count = constants.LEADING_AXES if thrift == 1 else constants.THRIFTY_AXES
-    axes = leading_axes(points, count, rng) if width > constants.WIDE else None
-    reduced = points if axes is None else points @ axes
-    # A least change clears rows by little, and needs rows enough to tell where they seldom vary.
-    whitening = None
-    most = min(len(rows) / 2, constants.MOST_WHITENED)
-    if margins is None and constants.VERY_NARROW <= width <= most:
-        whitening = fit_whitening(points[:: max(len(rows) // max(8 * width, 2048), 1)])
-    centre, has_margin = centre.astype(float), margins is not None
-    return Space(points, radii, slack, centre, unit, reduced, axes, whitening, has_margin, thrift)
+
+    def find_axes() -> np.ndarray | None:
+        wanted = constants.LEADING_AXES if thrift == 1 else constants.THRIFTY_AXES
+        return leading_axes(points, wanted, rng) if width > constants.WIDE else None
+
+    def find_whitening() -> Whitening | None:
+        # A least change clears rows by little, and needs rows enough to tell where few vary.
+        most = min(len(rows) / 2, constants.MOST_WHITENED)
+        if margins is not None or not constants.VERY_NARROW <= width <= most:
+            return None
+        return fit_whitening(points[:: max(len(rows) // max(8 * width, 2048), 1)])
+
+    finders: list[Callable[[], Any]] = [find_axes, find_whitening]
+    axes, whitening = in_threads(operator.call, finders, jobs if count > 1 else 1)
+    reduced = points
+    if axes is not None:
+        along, numbers = np.ascontiguousarray(axes.T), np.arange(len(points))
+        project = products.on(points)
+        parts = by_blocks(lambda block: project(points, block, along, False).T, numbers)
+        reduced = np.concatenate(parts, out=np.empty((len(points), len(along)), dtype))
+    shape = centre.astype(float), unit, reduced, axes, whitening
+    return Space(points, radii, slack, *shape, margins is not None, thrift, jobs)
+
+
+def _lengths(points: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", points, points))

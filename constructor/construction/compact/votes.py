@@ -4,18 +4,12 @@ import numpy as np
 
 from constructor.construction.cells import class_order_votes
 from constructor.construction.compact.cover import Cover
-from constructor.construction.compact.space import Space, score_table
 
 
-def touched_rows(space: Space, found: Cover) -> list[np.ndarray]:
-    """For each cell, the rows of earlier cells that it does not wholly shut out."""
-    if not found.bounds:
-        return []
-    lengths = np.linalg.norm(found.planes[:, :-1], axis=1).astype(space.points.dtype)
-    lowest = score_table(space.points, np.arange(len(found.cell_of)), found.planes)
-    lets_in = np.array([u - n * space.radii < 1 for u, n in zip(lowest, lengths, strict=True)])
+def touched_rows(found: Cover, shuts: np.ndarray) -> list[np.ndarray]:
+    """For each cell, the rows of earlier cells that none of its faces wholly ``shuts`` out."""
     return [
-        np.flatnonzero(lets_in[faces].all(axis=0) & (found.cell_of < cell))
+        np.flatnonzero(~shuts[faces].any(axis=0) & (found.cell_of < cell))
         for cell, faces in enumerate(found.bounds)
     ]
 

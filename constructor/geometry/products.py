@@ -1,0 +1,156 @@
+"""Products with chosen rows of a matrix, which are not copied.
+
+Matrices and lists of rows are C-contiguous. A plane is a float64 array ``[w, b]``, and a row's
+score is ``w @ x + b`` in the type of the rows. A score does not depend on which other rows are
+chosen, so the rows may be shared out among threads in any way.
+"""
+
+import numpy as np
+
+from constructor.geometry.kernels import compiled, simd
+
+PAD = 16  # A multiple of the height and of the width of any tile.
+_AHEAD = 16  # Rows are fetched so many places before their turn,
+_CACHED = 2**18  # unless the matrix has so few values that it stays in the cache anyway.
+# A plane that is all but level has scores that differ by the rounding of its offset alone.
+_BLUR = 4
+
+
+def scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    """The scores of ``points[rows]``."""
+    return row_scores.on(points)(points, rows, plane)
+
+
+def score_table(points: np.ndarray, rows: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """The scores of ``points[rows]`` under each plane, with shape (planes, rows)."""
+    return _ball_scores.on(points)(points, rows, planes, np.empty(0, points.dtype), 0)
+
+
+def ball_scores(
+    points: np.ndarray, rows: np.ndarray, planes: np.ndarray, radii: np.ndarray, side: int
+) -> np.ndarray:
+    """`score_table`, for the highest (``side`` 1) or lowest (-1) point in each row's ball."""
+    return _ball_scores.on(points)(points, rows, planes, radii, side)
+
+
+@compiled
+def padded(count: int) -> int:
+    """``count``, rounded up so that tiles fit."""
+    return (count + PAD - 1) // PAD * PAD
+
+
+@compiled(plain=lambda points, rows, u: (points[rows] @ u[:-1] + u[-1]).astype(points.dtype))
+def row_scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    """`scores`, for kernels."""
+    width, far = points.shape[1], points.size > _CACHED
+    normal, result = np.empty(padded(width + 1), points.dtype), np.empty(len(rows), points.dtype)
+    for k in range(len(normal)):
+        normal[k] = plane[k] if k < width else 0.0
+    for i in range(0, len(rows), simd.HEIGHT):
+        total = simd.zeros(points)
+        for k in range(0, width, simd.lanes(points)):
+            if far:
+                simd.prefetch(points, rows, i + _AHEAD, k)
+            total += simd.take(points, rows, i, k) * simd.load(normal, (k,))
+        simd.store_sums(result, (i,), total)
+    offset = points.dtype.type(plane[width])
+    for i in range(len(rows)):
+        result[i] += offset
+    return result
+
+
+@compiled(plain=lambda points, rows, others, _: others[:, : points.shape[1]] @ points[rows].T)
+def products(points: np.ndarray, rows: np.ndarray, others: np.ndarray, lower: bool) -> np.ndarray:
+    """``others @ points[rows].T``. If ``points[rows]`` is ``lower`` triangular, that takes half."""
+    result, far = np.empty((len(others), len(rows)), points.dtype), points.size > _CACHED
+    for i in range(0, len(rows), simd.HEIGHT):
+        width = min(i + simd.HEIGHT, points.shape[1]) if lower else points.shape[1]
+        for one in range(0, len(others), 2):
+            two = min(one + 1, len(others) - 1)
+            total = other_total = simd.zeros(points)
+            for k in range(0, width, simd.lanes(points)):
+                if far and one == 0:
+                    simd.prefetch(points, rows, i + _AHEAD, k)
+                tile = simd.take(points, rows, i, k)
+                total += tile * simd.load(others, (one, k))
+                other_total += tile * simd.load(others, (two, k))
+            simd.store_sums(result, (one, i), total)
+            simd.store_sums(result, (two, i), other_total)
+    return result
+
+
+def _plain_ball_scores(
+    points: np.ndarray, rows: np.ndarray, planes: np.ndarray, radii: np.ndarray, side: int
+) -> np.ndarray:
+    normals, offsets = planes[:, :-1], planes[:, -1:]
+    result = normals @ points[rows].T + offsets
+    if side:
+        blur = _BLUR * np.finfo(points.dtype).eps * np.abs(offsets)
+        result += side * (np.linalg.norm(normals, axis=1, keepdims=True) * radii[rows] + blur)
+    return result.astype(points.dtype)
+
+
+@compiled(plain=_plain_ball_scores)
+def _ball_scores(
+    points: np.ndarray, rows: np.ndarray, planes: np.ndarray, radii: np.ndarray, side: int
+) -> np.ndarray:
+    width, number = points.shape[1], points.dtype.type
+    normals = np.empty((len(planes), padded(width)), points.dtype)
+    for face in range(len(planes)):
+        for k in range(normals.shape[1]):
+            normals[face, k] = planes[face, k] if k < width else 0.0
+    result = products(points, rows, normals, np.bool_(False))
+    own = np.zeros(len(rows), points.dtype)
+    for i in range(len(rows) if side else 0):
+        own[i] = radii[np.uint64(rows[i])]
+    for face in range(len(planes)):
+        square, offset = 0.0, planes[face, width]
+        for k in range(width):
+            square += planes[face, k] * planes[face, k]
+        length = number(side * np.sqrt(square) if side else 0.0)
+        offset = number(offset + side * _BLUR * np.finfo(points.dtype).eps * abs(offset))
+        for i in range(len(rows)):
+            result[face, i] += length * own[i] + offset
+    return result
+
+
+@compiled(plain=lambda points, rows, w, origin: w[: len(rows)] @ (points[rows] - origin))
+def weighted_sum(
+    points: np.ndarray, rows: np.ndarray, weights: np.ndarray, origin: np.ndarray
+) -> np.ndarray:
+    """``weights @ (points[rows] - origin)``, where the ``weights`` are `padded` with zeros."""
+    width, far = points.shape[1], points.size > _CACHED
+    total = np.zeros(padded(width), points.dtype)
+    for i in range(0, len(rows), simd.HEIGHT):
+        shares = simd.spread(weights, (i,))
+        for k in range(0, width, simd.lanes(points)):
+            if far:
+                simd.prefetch(points, rows, i + _AHEAD, k)
+            centred = simd.take(points, rows, i, k) - simd.load(origin, (k,))
+            simd.add_lines(total, (k,), shares * centred)
+    return total[:width]
+
+
+@compiled
+def scatter(
+    points: np.ndarray, rows: np.ndarray, roots: np.ndarray, origin: np.ndarray
+) -> np.ndarray:
+    """The upper triangle of ``S.T @ S`` for ``S = roots[:, None] * (points[rows] - origin)``.
+
+    The ``roots`` are `padded` with zeros, and so is the result.
+    """
+    width, lanes = points.shape[1], simd.lanes(points)
+    sample = np.empty((padded(len(rows)), padded(width)), points.dtype)
+    for i in range(0, len(rows), simd.HEIGHT):
+        shares = simd.spread(roots, (i,))
+        for k in range(0, padded(width), lanes):
+            centred = simd.take(points, rows, i, k) - simd.load(origin, (k,))
+            simd.store(sample, (i, k), shares * centred)
+    result = np.empty((padded(width), padded(width)), points.dtype)
+    for j in range(0, width, simd.HEIGHT):
+        for k in range(j - j % lanes, width, lanes):
+            total = simd.zeros(points)
+            for i in range(len(rows)):
+                total += simd.spread(sample, (i, j)) * simd.load(sample, (i, k))
+            simd.store(result, (j, k), total)
+    return result
