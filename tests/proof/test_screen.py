@@ -71,3 +71,16 @@ def test_what_the_bounds_do_not_cover_has_no_screen(network):
         *(scaled(1, 3), scaled(1, 2.0**-40), scaled(1e30, 4), scaled(1, 4, fusable=True)),
     ):
         assert Screen.of(model) is None
+
+
+def test_sparse_layers_get_the_bounds_of_dense_ones(network, monkeypatch):
+    rng = np.random.default_rng(0)
+    shapes = (200, 100), (150, 200), (120, 150)
+    weights = [rng.normal(size=shape) * (rng.random(shape) < 0.05) for shape in shapes]
+    model = network(*((weight, rng.normal(size=len(weight))) for weight in weights))
+    sparse = Screen.of(model)
+    monkeypatch.setattr("constructor.model.blocks.is_sparse", lambda _: False)
+    dense = Screen.of(model)
+    np.testing.assert_allclose(sparse.first, dense.first, rtol=2e-7)
+    for (weight, biases), (expected, same) in zip(sparse.later, dense.later, strict=True):
+        assert (weight.toarray() == expected).all() and np.allclose(biases, same, 2e-7, 0)

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from constructor.model.blocks import compress
+from constructor.model.blocks import compress, is_sparse
 from constructor.model.layers import Dense, Model
 from constructor.proof.bounds.scaling import is_foreign
 
 _U = 2.0**-24
 _WIDEST = 2**14  # Keeps all errors of second order under 1% of those of the first.
-_MOST_WEIGHTS = 2**22  # Of a layer, whose weights are held four times over.
+_MOST_WEIGHTS = 2**22  # Of a dense layer, whose weights are held four times over.
 _RANGE = 2.0**32  # The most that a scaled row's length, a shift, a factor or its inverse may be.
 _FLUSHED = 2.0**-80  # Far more than a weight, an input or a term loses if it is flushed to zero.
 _LARGEST = 2.0**120  # Well short of overflow.
@@ -42,14 +42,14 @@ class Screen:
             return None
         # By Cauchy and Schwarz, sum |w||x| is at most the product of the two lengths.
         weight, share, biases = _widened(model.layers[0])
-        rate = share * np.linalg.norm(weight, axis=1, keepdims=True) + _FLUSHED
+        rate = share * np.sqrt((weight * weight).sum(axis=1))[:, None] + _FLUSHED
         first = np.hstack([np.vstack([-rate, rate]), biases], dtype=np.float32)
         later = []
         for weight, share, biases in map(_widened, model.layers[1:]):
-            up, down = np.maximum(weight, 0), np.minimum(weight, 0)
-            error = share * np.abs(weight) + _FLUSHED * (weight != 0)
-            both = np.block([[up, down - error], [down, up + error]]).astype(np.float32)
-            later.append((compress(both), biases.astype(np.float32)))
+            up, down = (weight + abs(weight)) / 2, (weight - abs(weight)) / 2
+            error = abs(weight) * share + (weight != 0) * _FLUSHED
+            both = _joined([[up, down - error], [down, up + error]])
+            later.append((both.astype(np.float32), biases.astype(np.float32)))
         return cls(model, first, later)
 
     def enclose(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -67,24 +67,32 @@ class Screen:
         return low, high, self.model.encoding.valid(X) & (lengths[0] < _RANGE)
 
 
-def _widened(layer: Dense) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _widened(layer: Dense) -> tuple[Any, np.ndarray, np.ndarray]:
     """The weights, each sum's error as a share of sum |w||x|, and the ends of the biases.
 
     For n non-zero terms a runtime errs by n u, and we by 2 n u, as a weight meets both ends of
     its input. The scaling adds u on each side, and rounding the widened weights another u.
     """
-    weight, bias = layer.weight.astype(np.float64), layer.bias.astype(np.float64)[:, None]
-    terms = np.count_nonzero(weight, axis=1, keepdims=True) + 1
+    weight, bias = compress(layer.weight).astype(np.float64), layer.bias.astype(np.float64)[:, None]
+    terms = (weight != 0).sum(axis=1)[:, None] + 1
     share = 1.02 * (3 * terms + 4) * _U
-    error = share * np.abs(bias) + _FLUSHED * (np.abs(weight).sum(axis=1, keepdims=True) + terms)
+    error = share * np.abs(bias) + _FLUSHED * (abs(weight).sum(axis=1)[:, None] + terms)
     return weight, share, np.vstack([bias - error, bias + error])
+
+
+def _joined(blocks: list[list[Any]]) -> Any:
+    if isinstance(blocks[0][0], np.ndarray):
+        return np.block(blocks)
+    from scipy.sparse import bmat, csr_array
+
+    return csr_array(bmat(blocks))
 
 
 def _is_plain(model: Model) -> bool:
     *hidden, last = (layer.activation and layer.activation.name for layer in model.layers)
     small = all(
-        layer.weight.shape[1] <= _WIDEST and layer.weight.size <= _MOST_WEIGHTS
-        for layer in model.layers
+        weight.shape[1] <= _WIDEST and (weight.size <= _MOST_WEIGHTS or is_sparse(weight))
+        for weight in (layer.weight for layer in model.layers)
     )
     return model.dtype == np.float32 and set(hidden) <= {"relu"} and last is None and small
 
