@@ -13,6 +13,8 @@ _NEIGHBOURS = 16  # No cube reaches past so many rows, even of its own class.
 _SHARP = 64.0  # The weight of a column that alone tells two rows apart.
 _TIGHT = 4.0  # The least radius, in units of the rounding: its flat half must hold the row.
 _SAMPLE = 4096
+# More columns are shared out among the directions, as the rounding of a sum would blur the rows.
+_LONGEST_SUM = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,19 @@ def project(points: np.ndarray, cases: int, rng: np.random.Generator) -> Project
     # A narrow column far from 0 would bring more rounding than it tells.
     units = np.maximum(high - low, np.maximum(high, -low) / 64)
     units[units == 0] = np.median(units[units > 0]) if units.any() else 1.0
-    width = points.shape[1]
-    axes = np.eye(width)
-    if width > _DIRECTIONS:
-        axes = np.linalg.qr(rng.standard_normal((width, _DIRECTIONS)))[0]
-    directions = (axes / units[:, None]).astype(points.dtype)
+    directions = (_axes(points.shape[1], rng) / units[:, None]).astype(points.dtype)
     return Projection(directions, points @ directions, units)
+
+
+def _axes(width: int, rng: np.random.Generator) -> np.ndarray:
+    """Orthonormal directions, as columns."""
+    if width <= _DIRECTIONS:
+        return np.eye(width)
+    axes = rng.standard_normal((width, _DIRECTIONS))
+    if width > _LONGEST_SUM:
+        axes *= rng.permutation(width)[:, None] % _DIRECTIONS == np.arange(_DIRECTIONS)
+        return np.asarray(axes / np.linalg.norm(axes, axis=0))
+    return np.asarray(np.linalg.qr(axes)[0])
 
 
 def sharpened(

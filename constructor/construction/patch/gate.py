@@ -88,7 +88,7 @@ def fit_readout(
     ]
     features = np.hstack([(t - m) / s for t, m, s in zip(taps, means, sizes, strict=True)])
     left, values, right = np.linalg.svd(features, full_matrices=False)
-    targets = np.eye(logits.shape[1])[y]
+    targets = (y[:, None] == np.arange(logits.shape[1])).astype(float)
     centred = left.T @ (targets - targets.mean(axis=0))
     unit = float(np.median(np.ptp(logits, axis=1))) or 1.0
     trials = []

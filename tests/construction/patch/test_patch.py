@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -328,6 +329,20 @@ def test_our_own_network_stays_a_chain(activation, iris, classify, tmp_path):
     for old, new in zip(network.model.layers[:2], loaded.model.layers, strict=False):
         assert np.array_equal(new.weight[: len(old.bias), : old.weight.shape[1]], old.weight)
     assert (loaded.radius(rows[::2]) > 0).all()
+
+
+def test_very_many_columns_cost_no_more_nodes_and_no_square_of_memory():
+    torch.manual_seed(0)
+    module, rng = nn.Linear(12_000, 3), np.random.default_rng(0)
+    cases, rows = np.split(rng.standard_normal((220, 12_000), np.float32), [20])
+    labels = (module(torch.tensor(cases)).argmax(dim=1).numpy() + 1) % 3
+    tracemalloc.start()
+    patched = constructor.patch(module, cases, labels, preserve=rows, tight=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    record = patched.options["patches"][0]
+    assert patched.certificate.proved and record["added_nodes"] == 9 * record["cubes"]
+    assert peak < 4 * 12_000**2
 
 
 def test_columns_labels_and_valid_carry_over(run, tmp_path):
