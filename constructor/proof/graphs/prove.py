@@ -1,5 +1,6 @@
 """The two claims about rows, for a `GraphModel`."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -33,12 +34,11 @@ def prove_graph(
     with ThreadPoolExecutor(1) as background, np.errstate(all="ignore"):
         data_hash = background.submit(hash_data, X, y)
         # These intervals hold the exact logits too, so they decide both claims at once.
-        logits = enclose_rows(model, X, runtime, jobs)
-        least, most = _leads(logits, own)
-        floating = known & _survives(model, logits, own, least, runtime)
+        least, most, survives = _judge_rows(model, X, own, runtime, jobs)
+        floating = known & survives
         exact, wrong = floating.copy(), ~known | (most < 0)
         if len(rows := np.flatnonzero(~floating & ~wrong)):
-            low, high = _leads(enclose_rows(model, X[rows], Arithmetic(None), jobs), own[rows])
+            low, high, _ = _judge_rows(model, X[rows], own[rows], Arithmetic(None), jobs)
             exact[rows], wrong[rows] = low > 0, high < 0
     margin = float(least.min()) if known.all() else np.nan
     return Certificate(
@@ -66,9 +66,29 @@ def enclose_rows(
         logits = model.enclose(X[block], arithmetic)
         return np.stack([logits.low, logits.high], axis=1)
 
-    step = max(1, _BLOCK_VALUES // model.widest)
-    ends = map_blocks(run, [np.empty((model.widest, 0))], len(X), "Proving rows", jobs, step)
+    ends = _in_blocks(run, model, len(X), jobs)
     return Range(ends[:, 0], ends[:, 1])
+
+
+def _judge_rows(
+    model: GraphModel, X: np.ndarray, y: np.ndarray, arithmetic: Arithmetic, jobs: int | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`_leads` and `_survives` of all rows. Only a block's logits are held at a time."""
+
+    def run(block: slice) -> np.ndarray:
+        logits = model.enclose(X[block], arithmetic)
+        least, most = _leads(logits, y[block])
+        return np.stack([least, most, _survives(model, logits, y[block], least, arithmetic)], 1)
+
+    least, most, survives = _in_blocks(run, model, len(X), jobs).T
+    return least, most, survives == 1
+
+
+def _in_blocks(
+    run: Callable[[slice], np.ndarray], model: GraphModel, rows: int, jobs: int | None
+) -> np.ndarray:
+    step = max(1, _BLOCK_VALUES // model.widest)
+    return map_blocks(run, [np.empty((model.widest, 0))], rows, "Proving rows", jobs, step)
 
 
 def _leads(logits: Range, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
