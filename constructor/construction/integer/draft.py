@@ -46,12 +46,12 @@ class Draft:
         logits, members = self.scores.astype(float), compress(self.members)
         if not len(self.votes):
             return logits
-        step = 4 * block_rows([self.weights, members])
+        step, votes = 4 * block_rows([self.weights, members]), compress(self.votes.T)
         for start in range(0, len(logits), step):
             checkpoint()
             rows = np.arange(start, min(start + step, len(logits)))
             held = members @ self.shuts_out(rows).astype(np.float32) == 0
-            logits[rows] += held.T.astype(float) @ self.votes
+            logits[rows] += (votes @ held.astype(float)).T
         return logits
 
     def wrong(self, logits: np.ndarray) -> np.ndarray:

@@ -69,7 +69,8 @@ class Cells:
     @cached_property
     def sample(self) -> list[str]:
         """The `spread` without the missing cells. It is empty only if all cells are missing."""
-        cells = [cell for cell in map(tidy, self.spread) if not is_missing(cell)]
+        kept = {cell: text for cell in set(self.spread) if not is_missing(text := tidy(cell))}
+        cells = [kept[cell] for cell in self.spread if cell in kept]
         return cells or [text for text in self.texts if not is_missing(text)]
 
     def fault(self, text: str, problem: str) -> InputError:
