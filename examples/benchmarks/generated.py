@@ -1,4 +1,4 @@
-"""Generated data for the benchmarks: shapes that no plane fits, a lookup table, and noise."""
+"""Generated data for the benchmarks: shapes that no plane fits, a table, clusters and noise."""
 
 import numpy as np
 
@@ -31,3 +31,13 @@ def lookup_table(rows: int) -> Rows:
     X = np.random.default_rng(0).random((rows, 4))
     value = np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] ** 2
     return X, np.searchsorted(np.quantile(value, [0.2, 0.4, 0.6, 0.8]), value)
+
+
+def clusters(rows: int, columns: int, classes: int) -> Rows:
+    """Two round clusters a class, in 8 dimensions, which the columns mix and add noise to."""
+    rng = np.random.default_rng(0)
+    centres, cluster = 2 * rng.standard_normal((2 * classes, 8)), np.arange(rows) % (2 * classes)
+    hidden = centres[cluster] + 0.8 * rng.standard_normal((rows, 8))
+    X = hidden @ np.linalg.qr(rng.standard_normal((columns, 8)))[0].T
+    X += 0.1 * rng.standard_normal(X.shape)
+    return X.astype(np.float32), cluster % classes
