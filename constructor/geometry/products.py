@@ -59,12 +59,15 @@ def row_scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.nd
     return result
 
 
-@compiled(plain=lambda points, rows, others, _: others[:, : points.shape[1]] @ points[rows].T)
+@compiled(plain=lambda points, rows, others, _: others @ points[rows, : others.shape[1]].T)
 def products(points: np.ndarray, rows: np.ndarray, others: np.ndarray, lower: bool) -> np.ndarray:
-    """``others @ points[rows].T``. If ``points[rows]`` is ``lower`` triangular, that takes half."""
+    """``others @ points[rows].T``, over as many columns as ``others`` has.
+
+    Further columns have to be finite. A ``lower`` triangular ``points[rows]`` takes half as long.
+    """
     result, far = np.empty((len(others), len(rows)), points.dtype), points.size > _CACHED
     for i in range(0, len(rows), simd.HEIGHT):
-        width = min(i + simd.HEIGHT, points.shape[1]) if lower else points.shape[1]
+        width = min(i + simd.HEIGHT, others.shape[1]) if lower else others.shape[1]
         for one in range(0, len(others), 2):
             two = min(one + 1, len(others) - 1)
             total = other_total = simd.zeros(points)
@@ -114,12 +117,12 @@ def _ball_scores(
     return result
 
 
-@compiled(plain=lambda points, rows, w, origin: w[: len(rows)] @ (points[rows] - origin))
+@compiled(plain=lambda x, rows, w, origin: w[: len(rows)] @ (x[rows, : len(origin)] - origin))
 def weighted_sum(
     points: np.ndarray, rows: np.ndarray, weights: np.ndarray, origin: np.ndarray
 ) -> np.ndarray:
-    """``weights @ (points[rows] - origin)``, where the ``weights`` are `padded` with zeros."""
-    width, far = points.shape[1], points.size > _CACHED
+    """``weights @ (points[rows, : len(origin)] - origin)``, with ``weights`` `padded` by zeros."""
+    width, far = len(origin), points.size > _CACHED
     total = np.zeros(padded(width), points.dtype)
     for i in range(0, len(rows), simd.HEIGHT):
         shares = simd.spread(weights, (i,))
@@ -129,6 +132,25 @@ def weighted_sum(
             centred = simd.take(points, rows, i, k) - simd.load(origin, (k,))
             simd.add_lines(total, (k,), shares * centred)
     return total[:width]
+
+
+@compiled(plain=lambda points, rows, weights, width: weights @ points[rows, :width])
+def sparse_sums(
+    points: np.ndarray, rows: np.ndarray, weights: np.ndarray, width: int
+) -> np.ndarray:
+    """``weights @ points[rows, :width]``, for a matrix of ``weights`` that are mostly 0."""
+    result, origin = np.empty((len(weights), width), points.dtype), np.zeros(width, points.dtype)
+    chosen, shares = np.empty(len(rows), np.int64), np.empty(len(rows) + PAD, points.dtype)
+    for line in range(len(weights)):
+        count = 0
+        for i in range(len(rows)):
+            chosen[np.uint64(count)], shares[np.uint64(count)] = rows[i], weights[line, i]
+            count += weights[line, i] != 0
+        for i in range(count, count + PAD):
+            shares[i] = 0
+        for k, value in enumerate(weighted_sum(points, chosen[:count], shares, origin)):
+            result[line, k] = value
+    return result
 
 
 @compiled

@@ -68,7 +68,8 @@ SPARE_CAPS = 0.1  # The share that is kept for rows which fit into no other cap.
 TRIES = 6  # A row that so many caps have refused is unlikely to fit another.
 CAPS_A_PASS = 128  # So many share one pass over the rows, whose heights take memory.
 MOST_HEIGHTS = 2**28  # Rows times caps, since each try at a cap is checked on all rows.
-BLOCK = 4096  # So many rows make a task worth a thread.
+BLOCK = 4096  # So many rows make a task worth a thread,
+BLOCK_VALUES = 2**20  # and so many features in a product with the readout.
 
 # Layers.
 BOUNDED_GAIN = 1.5  # tanh(gain * u) bends within the rows, where u has deviation 1.

@@ -5,30 +5,79 @@ by which the right score fails to lead by 1 (the loss of Weston and Watkins). Pa
 where the row is wrong and will be corrected anyway, the loss grows only linearly, as Huber's does.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from constructor.construction.accurate import constants as c
+from constructor.geometry.kernels import compiled
+from constructor.geometry.products import products, sparse_sums
+from constructor.support.parallel import in_threads
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """The ``chosen`` rows of ``features``. Their tables have a line for each class.
+
+    ``own`` holds the flat places, in such a table, of each row's own class.
+    """
+
+    features: np.ndarray
+    chosen: np.ndarray
+    own: np.ndarray
+    jobs: int | None
+
+    @classmethod
+    def of(
+        cls, features: np.ndarray, y: np.ndarray, chosen: np.ndarray, jobs: int | None
+    ) -> "_Rows":
+        return cls(features, chosen, y[chosen] * len(chosen) + np.arange(len(chosen)), jobs)
+
+    def behind(self, weights: np.ndarray, own: float) -> np.ndarray:
+        """Each score less the row's own, with ``own`` in the place of that one."""
+        by_class, multiply = np.ascontiguousarray(weights.T), products.on(self.chosen)
+
+        def part(rows: np.ndarray) -> np.ndarray:
+            return multiply(self.features, rows, by_class, False)
+
+        blocks = np.array_split(self.chosen, 1 + len(self.chosen) * len(weights) // c.BLOCK_VALUES)
+        scores = np.hstack(list(in_threads(part, blocks, self.jobs)))
+        scores -= scores.take(self.own)
+        scores.put(self.own, own)
+        return scores
+
+    def gradient(self, shortfall: np.ndarray, width: int) -> np.ndarray:
+        """Half the derivative of the loss by each weight."""
+        slopes = shortfall.clip(0, 1)
+        slopes.put(self.own, -slopes.sum(axis=0))
+        return sparse_sums.on(self.chosen)(self.features, self.chosen, slopes, width).T
 
 
 def fit_readout(
-    features: np.ndarray, y: np.ndarray, start: np.ndarray, penalty: float, rounds: int = 1
+    features: np.ndarray,
+    y: np.ndarray,
+    start: np.ndarray,
+    penalty: float,
+    rounds: int = 1,
+    jobs: int | None = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weights of shape (features, classes) nearer the minimum than ``start``, and the shortfall.
 
     That is 1 less each row's lead over each class, and -inf for its own. Each round solves for the
-    rows whose lead is near or under 1, then goes as far that way as is best for all rows.
+    rows whose lead is near or under 1, then goes as far that way as is best for all rows. Features
+    for which ``start`` has no weights are passed over.
     """
-    weights = start
-    shortfall = _behind(features @ weights, y, own=-np.inf) + 1
+    weights, rows = start, _Rows.of(features, y, np.arange(len(y)), jobs)
+    shortfall = rows.behind(weights, own=-np.inf) + 1
     for _ in range(rounds):
-        near = np.flatnonzero(shortfall.max(axis=1) > -c.NEAR)
-        step = _descend(features[near], y[near], weights, shortfall[near], penalty) - weights
-        change = _behind(features @ step, y, own=0)
+        near = _Rows.of(features, y, np.flatnonzero(shortfall.max(axis=0) > -c.NEAR), jobs)
+        step = _descend(near, weights, shortfall.take(near.chosen, axis=1), penalty) - weights
+        change = rows.behind(step, own=0)
         length = _best_length(shortfall, change, weights, step, penalty)
         weights = weights + length * step
         shortfall += length * change
-    return weights, shortfall
+    return weights, shortfall.T
 
 
 def loss_slopes(shortfall: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -38,13 +87,18 @@ def loss_slopes(shortfall: np.ndarray, y: np.ndarray) -> np.ndarray:
     return slopes
 
 
-def shared_hessian(features: np.ndarray, shortfall: np.ndarray, penalty: float) -> np.ndarray:
-    """Half the objective's Hessian for one class, as a mean over the classes, from a sample."""
+def shared_hessian(
+    features: np.ndarray, rows: np.ndarray, shortfall: np.ndarray, penalty: float
+) -> np.ndarray:
+    """Half the objective's Hessian for one class, as a mean over the classes, from a sample.
+
+    ``shortfall`` is that of ``features[rows]``.
+    """
     short = shortfall > 0
-    rows = np.flatnonzero(short.any(axis=1))
+    rows = rows.compress(short.any(axis=1))
     sample = features[rows[:: 1 + len(rows) // (4 * features.shape[1] + 500)]]
-    hessian = sample.T @ sample * float(2 * short.sum() / short.shape[1] / max(len(sample), 1))
-    return with_ridge(hessian, penalty)
+    scale = float(2 * np.count_nonzero(short) / short.shape[1] / max(len(sample), 1))
+    return with_ridge(sample.T @ sample * scale, penalty)
 
 
 def with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
@@ -53,14 +107,13 @@ def with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
     return gram
 
 
-def _descend(
-    features: np.ndarray, y: np.ndarray, weights: np.ndarray, shortfall: np.ndarray, penalty: float
-) -> np.ndarray:
+def _descend(rows: _Rows, weights: np.ndarray, shortfall: np.ndarray, penalty: float) -> np.ndarray:
     """Conjugate gradients (Polak-Ribiere), preconditioned by one Hessian for all classes."""
-    factor = cho_factor(shared_hessian(features, shortfall, penalty), check_finite=False)
+    hessian = shared_hessian(rows.features[:, : len(weights)], rows.chosen, shortfall.T, penalty)
+    factor = cho_factor(hessian.T, overwrite_a=True, check_finite=False)
     direction, last, last_size = np.zeros_like(weights), np.zeros_like(weights), 1.0
     for _ in range(c.STEPS):
-        gradient = (loss_slopes(shortfall, y).T @ features).T + penalty * weights
+        gradient = rows.gradient(shortfall, len(weights)) + penalty * weights
         descent = cho_solve(factor, gradient, check_finite=False)
         size = float(np.vdot(gradient, descent))
         if not size > 1e-20:
@@ -69,7 +122,7 @@ def _descend(
             max(0.0, size - float(np.vdot(gradient, last))) / last_size * direction - descent
         )
         last, last_size = descent, size
-        change = _behind(features @ direction, y, own=0)
+        change = rows.behind(direction, own=0)
         length = _best_length(shortfall, change, weights, direction, penalty)
         weights = weights + length * direction
         shortfall = shortfall + length * change
@@ -83,20 +136,32 @@ def _best_length(
     slope, curvature = (penalty * float(np.vdot(step, other)) for other in (weights, step))
     length, low, high = 0.0, -np.inf, np.inf
     for _ in range(12 if curvature > 0 else 0):
-        moved = np.clip(shortfall + length * change, 0, 1)
-        felt = change * (moved > 0)
-        derivative = float(np.vdot(moved, change)) + slope + length * curvature
+        first, second = _derivatives.on(change[0])(shortfall.ravel(), change.ravel(), length)
+        derivative = first + slope + length * curvature
         low, high = (low, length) if derivative > 0 else (length, high)
-        correction = derivative / (float(np.vdot(felt, felt)) + curvature)
+        correction = derivative / (second + curvature)
         if abs(correction) <= 0.05 * abs(length):
             return length - correction
         length = length - correction if low <= length - correction <= high else (low + high) / 2
     return length
 
 
-def _behind(scores: np.ndarray, y: np.ndarray, own: float) -> np.ndarray:
-    """Each score less the row's own, with ``own`` in the place of that one."""
-    rows = np.arange(len(y))
-    behind = scores - scores[rows, y][:, None]
-    behind[rows, y] = own
-    return behind
+def _plain_derivatives(
+    shortfall: np.ndarray, change: np.ndarray, length: float
+) -> tuple[float, float]:
+    moved = np.clip(shortfall + length * change, 0, 1)
+    felt = change * (moved > 0)
+    return float(moved @ change), float(felt @ felt)
+
+
+@compiled(plain=_plain_derivatives)
+def _derivatives(shortfall: np.ndarray, change: np.ndarray, length: float) -> tuple[float, float]:
+    """Half the loss's slope along ``change``, and a bound on half its curvature."""
+    zero, one, multiple = np.float32(0), np.float32(1), np.float32(length)
+    first = second = zero
+    for i in range(len(change)):
+        moved = shortfall[i] + multiple * change[i]
+        felt = change[i] if moved > zero else zero
+        first += felt * (one if moved > one else moved if moved > zero else zero)
+        second += felt * felt
+    return float(first), float(second)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.lapack import dpotri
 
 from constructor.construction.accurate import constants as c
 from constructor.construction.accurate.candidates import View, draw_candidates
@@ -12,6 +13,7 @@ from constructor.construction.accurate.fit import (
     shared_hessian,
     with_ridge,
 )
+from constructor.geometry.products import padded
 from constructor.support.parallel import checkpoint
 
 
@@ -24,9 +26,9 @@ def add_faces(
     rng: np.random.Generator,
 ) -> tuple[Faces, np.ndarray]:
     """``faces`` and more, ``size`` in all, and the weights of their readout."""
-    features = np.empty((len(y), 1 + size), np.float32)
+    features = np.zeros((len(y), padded(1 + size)), np.float32)
     features[:, : len(weights)] = faces.features(view.points)
-    weights, shortfall = fit_readout(features[:, : len(weights)], y, weights, c.CHOOSING_PENALTY)
+    weights, shortfall = fit_readout(features, y, weights, c.CHOOSING_PENALTY)
     rounds = -(-(size - len(faces)) // max(c.LEAST_ADDED, size // c.CHANGED_PART))
     for added in np.array_split(np.arange(len(weights), 1 + size), rounds):
         checkpoint()
@@ -40,7 +42,7 @@ def add_faces(
         faces += best
         features[:, added[0] : added[-1] + 1] = best.outputs(view.points)
         start = np.pad(weights, ((0, len(best)), (0, 0)))
-        weights, shortfall = fit_readout(features[:, : len(start)], y, start, c.CHOOSING_PENALTY)
+        weights, shortfall = fit_readout(features, y, start, c.CHOOSING_PENALTY)
     return faces, weights
 
 
@@ -90,7 +92,9 @@ def drop_faces(
 
     Each goes in turn, and the others make up for it on a quadratic model of the objective.
     """
-    inverse = np.linalg.inv(shared_hessian(features, shortfall, penalty).astype(float))
+    hessian = shared_hessian(features, np.arange(len(features)), shortfall, penalty).astype(float)
+    upper = np.triu(dpotri(cho_factor(hessian.T, overwrite_a=True, check_finite=False)[0])[0])
+    inverse = upper + np.triu(upper, 1).T
     weights, kept = weights.astype(float), np.ones(len(weights), bool)
     diagonal, cholesky = inverse.diagonal().copy(), np.zeros((count, len(weights)))
     for done in range(count):

@@ -8,7 +8,7 @@ from constructor.construction.accurate.fit import fit_readout
 from constructor.construction.accurate.selection import drop_faces
 from constructor.construction.accurate.validation import Choice
 from constructor.errors import NotProvedError
-from constructor.support.parallel import one_blas_thread
+from constructor.support.parallel import in_threads, one_blas_thread
 from constructor.support.progress import report
 
 
@@ -31,7 +31,7 @@ def fit_within(
         raise NotProvedError("The readout overflows.")
     report("Fitting the readout")
     with one_blas_thread():
-        weights, shortfall = fit_readout(features, y, weights, choice.penalty, 2)
+        weights, shortfall = fit_readout(features, y, weights, choice.penalty, 2, jobs)
         while True:
             wrong = np.bincount(y[caps & (shortfall.max(axis=1) > 1 - 2 * c.LEAST_LEAD)])
             excess = len(faces) - min(
@@ -40,23 +40,39 @@ def fit_within(
             if excess <= 0:
                 break
             count = min(excess, -(-len(faces) // c.CHANGED_PART))
-            kept, weights = drop_faces(features, shortfall, weights, choice.penalty, count)
-            faces, features = faces[kept[1:]], features.compress(kept, axis=1)
-            weights, shortfall = fit_readout(features, y, weights, choice.penalty)
-        weights, _ = fit_readout(features, y, weights, choice.penalty)
+            in_use = features[:, : len(weights)]
+            kept, weights = drop_faces(in_use, shortfall, weights, choice.penalty, count)
+            order = _close_gaps(features, kept, jobs)
+            faces, weights = faces[order[1:] - 1], weights[np.cumsum(kept)[order] - 1]
+            weights, shortfall = fit_readout(features, y, weights, choice.penalty, 1, jobs)
+        weights, _ = fit_readout(features, y, weights, choice.penalty, 1, jobs)
 
     wanted = min(max(c.FACES_FOR_CAPS, wrong.sum()), c.FACES_A_WRONG_ROW * wrong.sum())
     wanted = min(wanted, len(choice.reserve))
     while wanted > max(len(faces), _room(wrong, rows_a_cap(wanted, points.shape[1]), nodes)):
         wanted -= 1
     if wanted <= len(faces):
-        return faces, features, weights
+        return faces, np.ascontiguousarray(features[:, : len(weights)]), weights
     faces += choice.reserve[np.arange(wanted - len(faces))]
     return (
         faces,
         faces.features(points, jobs),
         np.pad(weights, ((0, 1 + wanted - len(weights)), (0, 0))),
     )
+
+
+def _close_gaps(features: np.ndarray, kept: np.ndarray, jobs: int | None) -> np.ndarray:
+    """Bring the ``kept`` columns to the front, by moving few, and say where each has come from."""
+    order = np.arange(np.count_nonzero(kept))
+    gaps, last = np.flatnonzero(~kept[order]), len(order) + np.flatnonzero(kept[len(order) :])
+    order[gaps] = last
+
+    def move(block: np.ndarray) -> None:
+        block[:, gaps] = block[:, last]
+
+    blocks = np.array_split(features, 1 + 4 * features.size // c.BLOCK_VALUES)
+    list(in_threads(move, blocks, jobs))
+    return order
 
 
 def rows_a_cap(faces: int, columns: int) -> float:
