@@ -28,7 +28,8 @@ _LANDMARKS = 800  # The kernel's features. Their cost grows with the square.
 _RIDGES = np.logspace(-7, -1, 7)  # As shares of the largest eigenvalue.
 _BLOCK = 4096  # Rows whose kernel features are held at a time.
 _FITTED_SCORES = 2**18  # Far more than the four numbers of a calibration need.
-_ADVICE_ROWS = 1500  # A refusal must not wait for more than about a second.
+_ADVICE_ROWS = 1500  # A refusal must not wait long,
+_ADVICE_LANDMARKS = 300  # so it also does without the trees, whose library is slow to load.
 _WORTH_ADVICE = 0.01  # Fewer suspects than this share seldom explain a network's size.
 
 
@@ -60,7 +61,8 @@ def advice_on_suspects(dataset: Dataset, options: Options) -> str:
         return ""
     sample = dataset.take(np.random.default_rng(0).permutation(len(dataset.y))[:_ADVICE_ROWS])
     with progress.listening(None):
-        share = len(_worst_first(_doubts(sample, options)[0], sample.y)) / len(sample.y)
+        probability, _ = _doubts(sample, options, quick=True)
+    share = len(_worst_first(probability, sample.y)) / len(sample.y)
     if share < _WORTH_ADVICE:
         return ""
     return (
@@ -76,7 +78,9 @@ def _worst_first(probability: np.ndarray, y: np.ndarray) -> np.ndarray:
     return places[np.argsort(-probability[places], kind="stable")]
 
 
-def _doubts(dataset: Dataset, options: Options) -> tuple[np.ndarray, np.ndarray]:
+def _doubts(
+    dataset: Dataset, options: Options, quick: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """For each row the probability that its label is wrong, and the likeliest other class."""
     features, rows, y = dataset.encoding.apply(dataset.X), np.arange(len(dataset.y)), dataset.y
     scaling = choose_scaling(features, "auto", dataset.image)
@@ -86,8 +90,10 @@ def _doubts(dataset: Dataset, options: Options) -> tuple[np.ndarray, np.ndarray]
     targets = np.eye(len(dataset.schema.classes), dtype=np.float32)[y]
     order = np.random.default_rng(options.seed).permutation(len(y))
     with one_blas_thread():
-        kernels = (_by_kernel(view, targets, order) for view in (points, _ranks(points)))
-        scores = np.stack([_by_trees(points, targets, options), *kernels], axis=-1)
+        trees = [] if quick else [_by_trees(points, targets, options)]
+        count = _ADVICE_LANDMARKS if quick else _LANDMARKS
+        kernels = (_by_kernel(view, targets, order, count) for view in (points, _ranks(points)))
+        scores = np.stack([*trees, *kernels], axis=-1)
         fitted = order[: _FITTED_SCORES // targets.shape[1]]
         calibration = calibrate(scores[fitted], y[fitted], _DOUBT)
         true, given = calibration.of_classes(scores), calibration.of_labels(scores)
@@ -100,11 +106,10 @@ def _doubts(dataset: Dataset, options: Options) -> tuple[np.ndarray, np.ndarray]
 
 def _ranks(points: np.ndarray) -> np.ndarray:
     """Each value's place in its column. A few large counts or amounts then rule no distance."""
-    from scipy.stats import rankdata
-
     ranks = np.empty_like(points)
     for place, column in enumerate(points.T):
-        ranks[:, place] = rankdata(column)
+        _, which, ties = np.unique(column, return_inverse=True, return_counts=True)
+        ranks[:, place] = (np.cumsum(ties) - (ties - 1) / 2)[which]
     return ranks
 
 
@@ -133,17 +138,17 @@ def _tree_votes(shared: tuple[np.ndarray, np.ndarray], seed: int) -> tuple[np.nd
     return unseen, tree.classes_, tree.predict_proba(points, check_input=False)[unseen]
 
 
-def _by_kernel(points: np.ndarray, targets: np.ndarray, order: np.ndarray) -> np.ndarray:
+def _by_kernel(
+    points: np.ndarray, targets: np.ndarray, order: np.ndarray, count: int
+) -> np.ndarray:
     """The leave-one-out scores, in closed form, of ridge regression on exp(-distance)."""
-    from sklearn.metrics import euclidean_distances
-
-    landmarks = points[order[:_LANDMARKS]].astype(float)
-    apart = euclidean_distances(landmarks)
+    landmarks = points[order[:count]].astype(float)
+    apart = _distances(landmarks, landmarks) * ~np.eye(len(landmarks), dtype=bool)
     width = float(np.median(apart[apart > 0])) if apart.any() else 1.0
     blocks = np.array_split(order, 1 + len(order) // _BLOCK)
 
     def kernel(rows: np.ndarray) -> np.ndarray:
-        return np.exp(-euclidean_distances(points[rows].astype(float), landmarks) / width)
+        return np.exp(-_distances(points[rows].astype(float), landmarks) / width)
 
     centre, prior = kernel(blocks[0]).mean(axis=0), targets.mean(axis=0, dtype=float)
     gram, moments = np.zeros((len(centre),) * 2), np.zeros((len(centre), len(prior)))
@@ -166,3 +171,8 @@ def _by_kernel(points: np.ndarray, targets: np.ndarray, order: np.ndarray) -> np
     for rows in blocks:
         scores[rows] = targets[rows] - residuals(rows, (kernel(rows) - centre) @ axes, ridge)
     return scores
+
+
+def _distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    squares = np.square(rows).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
+    return np.sqrt(np.maximum(squares - 2 * rows @ others.T, 0))

@@ -6,10 +6,12 @@ a table does without. Its size alone decides that, and so a seed always gives th
 
 import contextlib
 import functools
+import hashlib
 import importlib
 import threading
 import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -98,11 +100,24 @@ def compiled(
     return Kernel(function, fastmath, plain)
 
 
+@functools.cache
+def _callee_digest() -> str:
+    """A cache entry holds the kernels that its function calls, but numba watches one file only.
+
+    So those that are called from other files all lie in this folder.
+    """
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
 def _optional_cache(function: Callable[..., Any]) -> Any:
     """A cache only saves time, so a full disk or a damaged entry must not end a build."""
     from numba.core.caching import FunctionCache
 
     class OptionalCache(FunctionCache):
+        def _index_key(self, sig: Any, codegen: Any) -> Any:
+            return super()._index_key(sig, codegen), _callee_digest()
+
         def load_overload(self, sig: Any, target_context: Any) -> Any:
             with contextlib.suppress(Exception):  # Unpickling half a file may raise anything.
                 return super().load_overload(sig, target_context)

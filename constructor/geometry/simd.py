@@ -13,7 +13,7 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 # Two tiles have to fit into the registers, with room to spare. Any shape is right on any processor.
 _BYTES, HEIGHT = (64, 8) if "+avx512f" in binding.get_host_cpu_features().flatten() else (32, 4)
@@ -260,18 +260,15 @@ def store_sums(_: Any, array: Any, at: Any, tile: Any) -> _Typed:
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def operation(_: Any, left: Any, right: Any) -> _Typed:
-        @_on_array(left, left, left)
-        def write(builder: Any, left: list[Any], right: list[Any]) -> Any:
-            pairs, each = zip(left, right, strict=True), getattr(builder, instruction)
-            return _pack(builder, [each(a, b, flags=["contract"]) for a, b in pairs])
+    @type_callable(symbol)
+    def result_type(_: Any) -> Callable[[Any, Any], Any]:
+        return lambda left, right: left if isinstance(left, _Tile) and left == right else None
 
-        return write
-
-    @overload(symbol)
-    def of_tiles(left, right):  # type: ignore[no-untyped-def] # numba compares the annotations
-        return (lambda left, right: operation(left, right)) if isinstance(left, _Tile) else None
+    @lower_builtin(symbol, _Tile, _Tile)
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(*(cgutils.unpack_tuple(builder, tile) for tile in values), strict=True)
+        each = getattr(builder, instruction)
+        return _pack(builder, [each(a, b, flags=["contract"]) for a, b in pairs])
 
 
 _define(operator.add, "fadd")

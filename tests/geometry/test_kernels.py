@@ -62,6 +62,15 @@ def test_a_damaged_cache_is_written_anew(tmp_path):
     assert run_kernel(tmp_path) == "42" and index.stat().st_size > size // 2
 
 
+def test_a_change_to_a_kernel_in_another_file_is_not_missed(tmp_path):
+    run_kernel(tmp_path)
+    run_kernel(tmp_path)
+    assert len(list(tmp_path.rglob("*twice*.nbc"))) == 1
+    changed = "from constructor.geometry import kernels; kernels._callee_digest = lambda: ''\n"
+    assert run_kernel(tmp_path, changed) == "42"
+    assert len(list(tmp_path.rglob("*twice*.nbc"))) == 2
+
+
 def test_a_small_build_loads_neither_numba_nor_scikit_learn(tmp_path):
     arguments = ["build", "iris", "-o", str(tmp_path / "m.onnx")]
     code = f"from constructor.cli.main import main; assert not main({arguments}); import sys"

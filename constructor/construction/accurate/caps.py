@@ -38,7 +38,9 @@ def find_caps(
     ``rows_a_cap`` rows only where ``most`` forces it to.
     """
     most = min(most, c.MOST_HEIGHTS // len(y))
-    if not 0 < len(wrong) <= most * max(1, features.shape[1] / c.LEAST_FACES_A_ROW):
+    # Where most rows are wrong, as with random labels, crowded caps take minutes to fail.
+    faces_a_row = c.LEAST_FACES_A_ROW if 2 * len(wrong) <= len(y) else c.FACES_A_CROWDED_ROW
+    if not 0 < len(wrong) <= most * max(1, features.shape[1] / faces_a_row):
         return []
     workers = Workers((Outputs(features, errors), y), jobs, light=len(y) < c.BLOCK)
     caps: list[Cap] = []

@@ -60,6 +60,8 @@ NEARLY_FITS = 0.8  # The share of rows that such a face shuts out, less the shar
 # Faces of earlier cells.
 LEAST_REUSED = 0.02  # The share of the rows outside that one must shut out to be worth a weight.
 REUSED_LOSS_WEIGHT = 20.0  # Above `LOSS_WEIGHT`, as it cannot be turned to win rows back.
+MOST_REUSED_LOSS = 0.15  # One that loses a larger share of the rows inside is hardly ever taken,
+REUSE_SAMPLE = 128  # and so many of them show that.
 REUSE_WORK = 2**32  # Multiplications that the look through them may take.
 
 # Classes that lie in patches.

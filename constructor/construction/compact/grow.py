@@ -100,11 +100,11 @@ def _reuse(
     ):
         return [], inside, outside
     planes = np.array(in_use)
-    loses = space.passes(inside, planes, 1)
-    # A face that loses most of the rows inside will never be worth taking.
-    loses = _bits(loses)
-    fit = np.flatnonzero(_count(loses) <= len(inside) // 2)
-    loses, shuts = loses[fit], _bits(space.passes(outside, planes[fit], -1))
+    sample = inside[:: 1 + len(inside) // constants.REUSE_SAMPLE].copy()
+    lost = _count(_bits(space.passes(sample, planes, 1)))
+    fit = np.flatnonzero(lost <= constants.MOST_REUSED_LOSS * len(sample))
+    loses = _bits(space.passes(inside, planes[fit], 1))
+    shuts = _bits(space.passes(outside, planes[fit], -1))
     held, left = (_bits(np.ones(len(rows), bool)) for rows in (inside, outside))
     reused = []
     while left.any() and len(fit):
