@@ -178,9 +178,10 @@ def _relax(
     # The backward pass adds up fewer terms than this, each rounded a few times.
     terms = 4 * (len(setting.stretch) + sum(len(layer.bias) for layer in setting.layers) + 8)
     ours = terms * first.arithmetic.v
-    noise, spread = (np.multiply(radius, rate, order="F") for rate in (rows.growth, rows.reach))
-    noise += rows.spread
-    spread += noise
+    # Where all rows have the same radius, one column of products serves them all.
+    radii = radius[:1] if (radius == radius[:1]).all() else radius
+    noise = np.add(np.multiply(radii, rows.growth, order="F"), rows.spread, order="F")
+    spread = np.add(np.multiply(radii, rows.reach, order="F"), noise, order="F")
     centre = rows.centre
     sound = rows.sound & (radius <= setting.cap) & cannot_overflow(first, spread)
     # A layer's inputs stray from their values at the row itself by at most `length`, in the
@@ -231,7 +232,8 @@ def _relax_layer(
     least, most = origin - extent, np.add(origin, extent, out=extent)
     if f is not None and f.name == "relu":
         # Most of a radius's time goes here. These are the lines of `_lines`, in half the passes.
-        bottom, top = np.maximum(low, 0), np.maximum(high, 0)
+        zeros = np.zeros_like(low)  # NumPy's maximum is twice as quick with these as with a 0.
+        bottom, top = np.maximum(low, zeros), np.maximum(high, zeros)
         tangent, chord, slack = (high > below).astype(np.float64), top - bottom, ours * top
         below += high
         chord /= np.maximum(below, TINY, out=below)
