@@ -74,9 +74,7 @@ class Kernel:
             if self._dispatcher is None:
                 import numba
 
-                jit = numba.njit(
-                    nogil=True, error_model="numpy", fastmath=self._freedoms, no_cfunc_wrapper=True
-                )
+                jit = numba.njit(nogil=True, error_model="numpy", fastmath=self._freedoms)
                 dispatcher: Any = jit(self._function)
                 # The error means that there is no folder to which a cache may be written.
                 with contextlib.suppress(RuntimeError, OSError):

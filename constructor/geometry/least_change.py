@@ -23,11 +23,9 @@ class Whitening:
     lower: np.ndarray
 
 
-def fit_whitening(sample: np.ndarray) -> Whitening:
-    """The whitening of the rows ``sample``."""
-    centre = sample.mean(axis=0)
-    centred = sample - centre
-    covariance = centred.T @ centred / len(sample)
+def fit_whitening(centre: np.ndarray, covariance: np.ndarray) -> Whitening:
+    """The whitening of rows with this mean and covariance."""
+    covariance = covariance.copy()
     floor = _SHRINKAGE * max(covariance.diagonal().mean(), 1e-24)
     floor += 1e-5 * covariance.trace()  # Keeps it positive definite in spite of rounding.
     covariance[np.diag_indices_from(covariance)] += floor

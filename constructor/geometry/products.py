@@ -44,11 +44,13 @@ def row_scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.nd
     """`scores`, for kernels."""
     width, far = points.shape[1], points.size > _CACHED
     normal, result = np.empty(padded(width + 1), points.dtype), np.empty(len(rows), points.dtype)
+    used = 0
     for k in range(len(normal)):
         normal[k] = plane[k] if k < width else 0.0
+        used = k + 1 if normal[k] != 0 else used
     for i in range(0, len(rows), simd.HEIGHT):
         total = simd.zeros(points)
-        for k in range(0, width, simd.lanes(points)):
+        for k in range(0, used, simd.lanes(points)):
             if far:
                 simd.prefetch(points, rows, i + _AHEAD, k)
             total += simd.take(points, rows, i, k) * simd.load(normal, (k,))

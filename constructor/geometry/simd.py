@@ -10,13 +10,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+_CHOSEN = vars(config)["CPU_FEATURES"]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 # Two tiles have to fit into the registers, with room to spare. Any shape is right on any processor.
-_BYTES, HEIGHT = (64, 8) if "+avx512f" in binding.get_host_cpu_features().flatten() else (32, 4)
+_BYTES, HEIGHT = (64, 8) if "+avx512f" in _FEATURES else (32, 4)
 _INT = ir.IntType(32)
 _Typed = tuple[Any, Callable[..., Any]]
 

@@ -146,10 +146,10 @@ def _normal_equations(
     shares, residuals = np.zeros(padded(count), points.dtype), np.zeros(padded(count), points.dtype)
     total_weight = rise = 0.0
     for place in range(count):
-        i = np.uint64(short[place])
-        residual = weight[i] * (-shortfall[i] if short[place] < split else shortfall[i])
-        short[place], shares[place], residuals[place] = rows[i], weight[i], residual
-        total_weight += weight[i]
+        at = np.uint64(short[place])  # An unsigned index is not checked for counting from the end.
+        residual = weight[at] * (-shortfall[at] if short[place] < split else shortfall[at])
+        short[place], shares[place], residuals[place] = rows[at], weight[at], residual
+        total_weight += weight[at]
         rise += residual
     centre = weighted_sum(points, short[:count], shares, np.zeros(width, points.dtype))
     for k in range(width):

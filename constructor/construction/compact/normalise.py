@@ -85,7 +85,7 @@ def _widest(space: Space, sides: _Sides) -> np.ndarray | None:
 
 
 def _refit(space: Space, sides: _Sides) -> np.ndarray | None:
-    """A soft plane with a high ridge, changed as little as will put every row on its side."""
+    """A soft plane with a high ridge, changed as little as should put every row on its side."""
     assert space.whitening is not None
     inside, outside = sides.inside, sides.outside
     rows = np.concatenate([inside, outside])
@@ -95,18 +95,19 @@ def _refit(space: Space, sides: _Sides) -> np.ndarray | None:
     softness = Softness(constants.FINAL_RIDGE, 1.0, 2.0, 2.0)
     plane = space.fit(inside, outside, sides.plane / max(near, 1e-9), softness, 8)
     aims = np.repeat([-constants.CLEARANCE, constants.CLEARANCE], [len(inside), len(outside)])
-    plane = least_change_plane(space.points, rows, aims, plane, space.whitening)
-    clear = space.reach(inside, plane, 1).max() < 0 < space.reach(outside, plane, -1).min()
-    return plane if clear else None
+    return least_change_plane(space.points, rows, aims, plane, space.whitening)
 
 
 def _normalise_face(space: Space, sides: _Sides) -> np.ndarray:
     """The face with its gap from u = 0 to u = 1."""
     solve = _final_solver(space, sides.solver)
     solved = None if solve is None else solve(space, sides)
-    plane = sides.plane if solved is None else solved
-    low, high = _gap(space, sides, plane)
-    soft = space.axes is not None if solved is None else solve is _refit
+    low, high, clear = (0.0, 0.0, False) if solved is None else _gap(space, sides, solved)
+    if solved is not None and (clear or solve is _widest):
+        plane, soft = solved, solve is _refit
+    else:
+        plane, soft = sides.plane, space.axes is not None
+        low, high, _ = _gap(space, sides, plane)
     if soft and low < 0 < high:
         # A least change chose where in its gap this face lies, so that stays the middle.
         half = max(min(-low, high), (high - low) / 32)
@@ -115,9 +116,12 @@ def _normalise_face(space: Space, sides: _Sides) -> np.ndarray:
     return np.append(plane[:-1], plane[-1] - low) / max(high - low, np.finfo(float).eps)
 
 
-def _gap(space: Space, sides: _Sides, plane: np.ndarray) -> tuple[float, float]:
-    """The top score of the rows held and the least of those shut out, with their margins."""
-    length = np.linalg.norm(plane[:-1])
-    inner = space.reach(sides.inside, plane, 1) - length * space.slack[sides.inside]
-    outer = space.reach(sides.outside, plane, -1) + length * space.slack[sides.outside]
-    return float(inner.max()), float(outer.min())
+def _gap(space: Space, sides: _Sides, plane: np.ndarray) -> tuple[float, float, bool]:
+    """The top score of the rows held and the least of those shut out, with their margins.
+
+    Then follows whether the face also clears their slack.
+    """
+    inner, outer = space.reach(sides.inside, plane, 1), space.reach(sides.outside, plane, -1)
+    clear, length = bool(inner.max() < 0 < outer.min()), np.sqrt(plane[:-1] @ plane[:-1])
+    low = (inner - length * space.slack.take(sides.inside)).max()
+    return float(low), float((outer + length * space.slack.take(sides.outside)).min()), clear

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from constructor.geometry.least_change import Whitening, fit_whitening
 from constructor.geometry.products import ball_scores, products
 from constructor.geometry.soft import Softness, newton_plane
 from constructor.support.parallel import in_threads
-from constructor.support.subspace import leading_axes
+from constructor.support.subspace import leading_axes, leading_axes_of, moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,20 +154,7 @@ def make_space(
     # A gap that is thin beside the margin makes a face so steep that bounds on a ball get loose.
     slack += scaled_margins / 64
     radii = slack + scaled_margins
-
-    def find_axes() -> np.ndarray | None:
-        wanted = constants.LEADING_AXES if thrift == 1 else constants.THRIFTY_AXES
-        return leading_axes(points, wanted, rng) if width > constants.WIDE else None
-
-    def find_whitening() -> Whitening | None:
-        # A least change clears rows by little, and needs rows enough to tell where few vary.
-        most = min(len(rows) / 2, constants.MOST_WHITENED)
-        if margins is not None or not constants.VERY_NARROW <= width <= most:
-            return None
-        return fit_whitening(points[:: max(len(rows) // max(8 * width, 2048), 1)])
-
-    finders: list[Callable[[], Any]] = [find_axes, find_whitening]
-    axes, whitening = in_threads(operator.call, finders, jobs if count > 1 else 1)
+    axes, whitening = _variation(points, margins is not None, thrift, rng, jobs)
     reduced = points
     if axes is not None:
         along, numbers = np.ascontiguousarray(axes.T), np.arange(len(points))
@@ -175,6 +163,26 @@ def make_space(
         reduced = np.concatenate(parts, out=np.empty((len(points), len(along)), dtype))
     shape = centre.astype(float), unit, reduced, axes, whitening
     return Space(points, radii, slack, *shape, margins is not None, thrift, jobs)
+
+
+def _variation(
+    points: np.ndarray, has_margin: bool, thrift: float, rng: np.random.Generator, jobs: int | None
+) -> tuple[np.ndarray | None, Whitening | None]:
+    """The leading axes and the whitening, each where it is of use."""
+    rows, width = points.shape
+    count = constants.LEADING_AXES if thrift == 1 else constants.THRIFTY_AXES
+    # A least change clears rows by little, and needs rows enough to tell where they seldom vary.
+    if has_margin or not constants.VERY_NARROW <= width <= min(rows / 2, constants.MOST_WHITENED):
+        return leading_axes(points, count, rng) if width > constants.WIDE else None, None
+    centre, covariance = moments(points[:: max(rows // max(8 * width, 2048), 1)], jobs)
+    if width <= constants.WIDE:
+        return None, fit_whitening(centre, covariance)
+    tasks: list[Callable[[], Any]] = [
+        partial(leading_axes_of, covariance, count, rng),
+        partial(fit_whitening, centre, covariance),
+    ]
+    axes, whitening = in_threads(operator.call, tasks, jobs)
+    return axes, whitening
 
 
 def _lengths(points: np.ndarray) -> np.ndarray:
