@@ -125,6 +125,8 @@ def main() -> None:
         folders = [write(Path(scratch, "base"), **base)]
         folders += [write(Path(scratch, key), **base | {key: 10 * base[key]}) for key in base]
         for name, job in JOBS.items():
+            if name.startswith("build"):
+                alone(job, warm_up, folders[0])  # The first after an install compiles.
             first, *larger = (alone(job, warm_up, folder) for folder in folders)
             factors = (", ".join(f"{x:.1f}" for x in found / first) for found in larger)
             cells = f"`{name}`", f"{first[0]:.2g} s, {first[1]:.0f} MB", *factors
