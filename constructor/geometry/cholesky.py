@@ -19,9 +19,9 @@ def solve(matrix: np.ndarray, ridge: float, floor: float, vector: np.ndarray) ->
     The diagonal grows by the share ``floor`` too, which absorbs the matrix's rounding errors.
     """
     size = len(vector)
-    # The vector rides along as a last column, and so gets its forward substitution.
+    # The factor is U' D U with U's rows unscaled. The vector rides along as a last column.
     factor = np.zeros((padded(size), padded(size + 1)))
-    above, result, lanes = np.zeros(padded(size)), np.empty(size), simd.lanes(factor)
+    above, inverses, lanes = np.zeros(padded(size)), np.empty(size), simd.lanes(factor)
     for i in range(size):
         row, given = factor[i, i:], matrix[i, i:size]
         for j in range(len(given)):
@@ -29,19 +29,18 @@ def solve(matrix: np.ndarray, ridge: float, floor: float, vector: np.ndarray) ->
         factor[i, size] = vector[i]
     for i in range(size):
         for j in range(i):
-            above[j] = -factor[j, i]
+            above[j] = -factor[j, i] * inverses[j]
         for k in range(i - i % lanes, size + 1, lanes):
             total = simd.zeros(factor)
             for j in range(0, i, simd.HEIGHT):
                 total += simd.spread(above, (j,)) * simd.load_lines(factor, (j, k))
             simd.add_lines(factor, (i, k), total)
-        row = factor[i, i : size + 1]
-        result[i] = inverse = 1 / np.sqrt(max(row[0], 0.0) + ridge + floor * matrix[i, i])
-        for j in range(len(row)):
-            row[j] *= inverse
+        inverses[i] = 1 / (max(factor[i, i], 0.0) + ridge + floor * matrix[i, i])
+    result = np.empty(size)
+    for i in range(size):
+        result[i] = factor[i, size]
     for i in range(size - 1, -1, -1):
-        row, later, rest = factor[i, i + 1 : size], result[i + 1 :], factor[i, size]
-        for j in range(len(row)):
-            rest -= row[j] * later[j]
-        result[i] *= rest
+        result[i] = value = result[i] * inverses[i]
+        for j in range(i):
+            result[j] -= factor[j, i] * value
     return result

@@ -39,22 +39,34 @@ def padded(count: int) -> int:
     return (count + PAD - 1) // PAD * PAD
 
 
+@compiled
+def _is_far(points: np.ndarray) -> bool:
+    """Whether rows are worth fetching ahead. Short ones lie so close that the processor does it."""
+    return points.size > _CACHED and points.shape[1] > PAD
+
+
 @compiled(plain=lambda points, rows, u: (points[rows] @ u[:-1] + u[-1]).astype(points.dtype))
 def row_scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """`scores`, for kernels."""
-    width, far = points.shape[1], points.size > _CACHED
+    width, far = points.shape[1], _is_far(points)
     normal, result = np.empty(padded(width + 1), points.dtype), np.empty(len(rows), points.dtype)
-    used = 0
+    level = True
     for k in range(len(normal)):
         normal[k] = plane[k] if k < width else 0.0
-        used = k + 1 if normal[k] != 0 else used
-    for i in range(0, len(rows), simd.HEIGHT):
-        total = simd.zeros(points)
-        for k in range(0, used, simd.lanes(points)):
-            if far:
-                simd.prefetch(points, rows, i + _AHEAD, k)
-            total += simd.take(points, rows, i, k) * simd.load(normal, (k,))
-        simd.store_sums(result, (i,), total)
+        level &= normal[k] == 0
+    if level or width <= simd.lanes(points):
+        for i in range(0, len(rows), simd.HEIGHT):
+            total = simd.take(points, simd.choose(rows, i), 0) * simd.load(normal, (0,))
+            simd.store_sums(result, (i,), total)
+    else:
+        for i in range(0, len(rows), simd.HEIGHT):
+            chosen, total = simd.choose(rows, i), simd.zeros(points)
+            coming = simd.choose(rows, i + _AHEAD) if far else chosen
+            for k in range(0, width, simd.lanes(points)):
+                if far:
+                    simd.prefetch(points, coming, k)
+                total += simd.take(points, chosen, k) * simd.load(normal, (k,))
+            simd.store_sums(result, (i,), total)
     offset = points.dtype.type(plane[width])
     for i in range(len(rows)):
         result[i] += offset
@@ -67,16 +79,18 @@ def products(points: np.ndarray, rows: np.ndarray, others: np.ndarray, lower: bo
 
     Further columns have to be finite. A ``lower`` triangular ``points[rows]`` takes half as long.
     """
-    result, far = np.empty((len(others), len(rows)), points.dtype), points.size > _CACHED
+    result, far = np.empty((len(others), len(rows)), points.dtype), _is_far(points)
     for i in range(0, len(rows), simd.HEIGHT):
+        chosen = simd.choose(rows, i)
         width = min(i + simd.HEIGHT, others.shape[1]) if lower else others.shape[1]
+        coming = simd.choose(rows, i + _AHEAD) if far else chosen
         for one in range(0, len(others), 2):
             two = min(one + 1, len(others) - 1)
             total = other_total = simd.zeros(points)
             for k in range(0, width, simd.lanes(points)):
                 if far and one == 0:
-                    simd.prefetch(points, rows, i + _AHEAD, k)
-                tile = simd.take(points, rows, i, k)
+                    simd.prefetch(points, coming, k)
+                tile = simd.take(points, chosen, k)
                 total += tile * simd.load(others, (one, k))
                 other_total += tile * simd.load(others, (two, k))
             simd.store_sums(result, (one, i), total)
@@ -124,14 +138,22 @@ def weighted_sum(
     points: np.ndarray, rows: np.ndarray, weights: np.ndarray, origin: np.ndarray
 ) -> np.ndarray:
     """``weights @ (points[rows, : len(origin)] - origin)``, with ``weights`` `padded` by zeros."""
-    width, far = len(origin), points.size > _CACHED
+    width, far = len(origin), _is_far(points)
     total = np.zeros(padded(width), points.dtype)
+    if width <= simd.lanes(points):
+        lines = simd.zeros(points)
+        for i in range(0, len(rows), simd.HEIGHT):
+            centred = simd.take(points, simd.choose(rows, i), 0) - simd.load(origin, (0,))
+            lines += simd.spread(weights, (i,)) * centred
+        simd.add_lines(total, (0,), lines)
+        return total[:width]
     for i in range(0, len(rows), simd.HEIGHT):
-        shares = simd.spread(weights, (i,))
+        chosen, shares = simd.choose(rows, i), simd.spread(weights, (i,))
+        coming = simd.choose(rows, i + _AHEAD) if far else chosen
         for k in range(0, width, simd.lanes(points)):
             if far:
-                simd.prefetch(points, rows, i + _AHEAD, k)
-            centred = simd.take(points, rows, i, k) - simd.load(origin, (k,))
+                simd.prefetch(points, coming, k)
+            centred = simd.take(points, chosen, k) - simd.load(origin, (k,))
             simd.add_lines(total, (k,), shares * centred)
     return total[:width]
 
@@ -166,9 +188,10 @@ def scatter(
     width, lanes = points.shape[1], simd.lanes(points)
     sample = np.empty((padded(len(rows)), padded(width)), points.dtype)
     for i in range(0, len(rows), simd.HEIGHT):
+        chosen = simd.choose(rows, i)
         shares = simd.spread(roots, (i,))
         for k in range(0, padded(width), lanes):
-            centred = simd.take(points, rows, i, k) - simd.load(origin, (k,))
+            centred = simd.take(points, chosen, k) - simd.load(origin, (k,))
             simd.store(sample, (i, k), shares * centred)
     result = np.empty((padded(width), padded(width)), points.dtype)
     for j in range(0, width, simd.HEIGHT):

@@ -19,6 +19,7 @@ _CHOSEN = vars(config)["CPU_FEATURES"]
 _FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 # Two tiles have to fit into the registers, with room to spare. Any shape is right on any processor.
 _BYTES, HEIGHT = (64, 8) if "+avx512f" in _FEATURES else (32, 4)
+_CHOICE = types.UniTuple(types.intp, HEIGHT)
 _INT = ir.IntType(32)
 _Typed = tuple[Any, Callable[..., Any]]
 
@@ -133,14 +134,6 @@ def _index(array: Any) -> Any:
     return types.UniTuple(types.intp, array.ndim)
 
 
-def _chosen(builder: Any, rows: _Array, first: Any) -> list[Any]:
-    """``rows[first : first + HEIGHT]``, filled up with the last of all."""
-    last = builder.sub(rows.width, first.type(1))
-    places = [builder.add(first, first.type(step)) for step in range(HEIGHT)]
-    places = [builder.select(builder.icmp_signed("<", p, last), p, last) for p in places]
-    return [builder.load(rows.address(place)) for place in places]
-
-
 @intrinsic
 def lanes(_: Any, array: Any) -> _Typed:
     """How many numbers of ``array`` a vector holds."""
@@ -179,24 +172,46 @@ def load_lines(_: Any, matrix: Any, at: Any) -> _Typed:
 
 
 @intrinsic
-def take(_: Any, matrix: Any, rows: Any, first: Any, column: Any) -> _Typed:
-    """The vectors that start in ``column`` of ``matrix[rows[first : first + HEIGHT]]``."""
+def choose(_: Any, rows: Any, first: Any) -> _Typed:
+    """``rows[first : first + HEIGHT]`` as a tuple, filled up with the last of all."""
 
-    @_on_array(_Tile(matrix.dtype), matrix, rows, types.intp, types.intp)
-    def write(builder: Any, matrix: _Array, rows: _Array, first: Any, column: Any) -> Any:
-        chosen = _chosen(builder, rows, first)
+    @_on_array(_CHOICE, rows, types.intp)
+    def write(builder: Any, rows: _Array, first: Any) -> Any:
+        last = builder.sub(rows.width, first.type(1))
+        places = [builder.add(first, first.type(step)) for step in range(HEIGHT)]
+        chosen = cgutils.alloca_once(builder, ir.ArrayType(first.type, HEIGHT))
+
+        def read(places: list[Any]) -> None:
+            builder.store(_pack(builder, [builder.load(rows.address(p)) for p in places]), chosen)
+
+        with builder.if_else(builder.icmp_signed("<=", places[-1], last), likely=True) as ways:
+            with ways[0]:
+                read(places)
+            with ways[1]:
+                read([builder.select(builder.icmp_signed("<", p, last), p, last) for p in places])
+        return builder.load(chosen)
+
+    return write
+
+
+@intrinsic
+def take(_: Any, matrix: Any, chosen: Any, column: Any) -> _Typed:
+    """The vectors that start in ``column`` of the ``chosen`` rows."""
+
+    @_on_array(_Tile(matrix.dtype), matrix, _CHOICE, types.intp)
+    def write(_: Any, matrix: _Array, chosen: list[Any], column: Any) -> Any:
         return matrix.load([matrix.address(row, column) for row in chosen], column)
 
     return write
 
 
 @intrinsic
-def prefetch(_: Any, matrix: Any, rows: Any, first: Any, column: Any) -> _Typed:
+def prefetch(_: Any, matrix: Any, chosen: Any, column: Any) -> _Typed:
     """Start to bring into the cache what `take` will read."""
 
-    @_on_array(types.none, matrix, rows, types.intp, types.intp)
-    def write(builder: Any, matrix: _Array, rows: _Array, first: Any, column: Any) -> None:
-        for row in _chosen(builder, rows, first):
+    @_on_array(types.none, matrix, _CHOICE, types.intp)
+    def write(builder: Any, matrix: _Array, chosen: list[Any], column: Any) -> None:
+        for row in chosen:
             address = builder.bitcast(matrix.address(row, column), cgutils.voidptr_t)
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
 
