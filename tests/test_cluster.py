@@ -107,3 +107,11 @@ def test_a_patch(on_cluster, foreign, tmp_path, monkeypatch):
         onnx.save(graph, model)
     modules = on_cluster(lambda: constructor.patch(model, *CASES, preserve=X).to_onnx())
     assert blocks.__name__ in modules
+
+
+def test_a_cluster_of_one_thread():
+    cluster = distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, processes=False
+    )
+    with cluster, distributed.Client(cluster) as one, joblib.parallel_config("dask", client=one):
+        assert constructor.build(X, Y).certificate.proved

@@ -1,5 +1,7 @@
 """Whether and how to centre and scale the features of a data set."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from constructor.errors import InputError
@@ -11,6 +13,7 @@ _SPREAD_RATIO = 4.0  # Columns "differ in scale" when their deviations differ by
 _FAR_OUT = 16.0  # A mean this many deviations from zero costs digits that a proof needs.
 _USUAL_SIZE = 2.0**20  # Beyond this, or under its inverse, weights near over- or underflow.
 _LEAST_PIXELS = 64
+_BLOCK, _SHORT = 2**17, 32
 
 
 def choose_scaling(features: np.ndarray, scale: str, image: bool = False) -> Scaling | None:
@@ -19,7 +22,7 @@ def choose_scaling(features: np.ndarray, scale: str, image: bool = False) -> Sca
         raise InputError(f"Unknown scale {scale!r}. Choose from {', '.join(SCALES)}.")
     if scale == "none" or (scale == "auto" and image):
         return None
-    low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
+    low, high = _extremes(features)
     varies = high > low
     if scale == "auto" and _looks_like_pixels(low[varies], high[varies]):
         return None
@@ -33,12 +36,22 @@ def choose_scaling(features: np.ndarray, scale: str, image: bool = False) -> Sca
     return Scaling(mean.astype(features.dtype), factor.astype(features.dtype))
 
 
+def _blocks(features: np.ndarray) -> Iterator[np.ndarray]:
+    """Rows that fit into the cache. NumPy is slow to reduce short rows, so those go by columns."""
+    for block in np.array_split(features, min(1 + features.size // _BLOCK, max(len(features), 1))):
+        yield np.asfortranarray(block) if block.shape[1] < _SHORT else block
+
+
+def _extremes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lows, highs = zip(*((b.min(axis=0), b.max(axis=0)) for b in _blocks(features)), strict=True)
+    return np.min(lows, axis=0).astype(float), np.max(highs, axis=0).astype(float)
+
+
 def _moments(features: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation, in units in which no square overflows."""
-    unit = np.where(size > 0, size, 1.0)
-    blocks = np.array_split(features, 1 + features.size // 2**22)
-    mean = sum((block / unit).sum(axis=0) for block in blocks) / len(features)
-    variance = sum(np.square(block / unit - mean).sum(axis=0) for block in blocks) / len(features)
+    unit, rows = np.where(size > 0, size, 1.0), len(features)
+    mean = sum((block / unit).sum(axis=0) for block in _blocks(features)) / rows
+    variance = sum(np.square(block / unit - mean).sum(axis=0) for block in _blocks(features)) / rows
     return mean * unit, np.sqrt(variance) * unit
 
 

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constructor.geometry import soft_small
 from constructor.geometry.cholesky import solve
 from constructor.geometry.kernels import compiled
 from constructor.geometry.products import padded, row_scores, scatter, weighted_sum
+from constructor.geometry.soft_small import SETTLED, newton
 
-# More rows than this for each unknown add next to nothing to a Newton step's curvature.
-_ROWS_PER_UNKNOWN = 12
+# The curvature comes from a sample of the rows. So many are enough, and cheap with few columns.
+_CURVATURE_ROWS, _CURVATURE_WORK = 1536, 5_000_000
+_LEAST_ROWS_PER_UNKNOWN = 6
 
 
 class Softness(NamedTuple):
@@ -54,11 +55,10 @@ def newton_plane(
     """Improve the plane ``start`` between ``points[inside]`` and ``points[outside]``."""
     rows = np.concatenate([inside, outside])
     settings = np.array(softness, float)
-    newton = _newton.on(points)
-    return newton(points, rows, len(inside), start.copy(), settings, steps)
+    return _newton.on(points)(points, rows, len(inside), start.copy(), settings, steps)
 
 
-@compiled(fastmath=True, plain=soft_small.newton)
+@compiled(fastmath=True, plain=newton)
 def _newton(
     points: np.ndarray,
     rows: np.ndarray,
@@ -115,7 +115,7 @@ def _newton(
         for i in range(count):
             shortfall[i] += size * change[i]
             moved += change[i] * change[i] if shortfall[i] > 0 else 0.0
-        if size * size * moved < 1e-4:
+        if size * size * moved < SETTLED:
             break
     return plane
 
@@ -156,7 +156,8 @@ def _normal_equations(
         centre[k] /= max(total_weight, 1e-30)
     descent = weighted_sum(points, short[:count], residuals, centre)
 
-    stride = 1 + count // max(_ROWS_PER_UNKNOWN * width, 256)
+    affordable = min(_CURVATURE_ROWS, _CURVATURE_WORK // (width * width))
+    stride = 1 + count // max(_LEAST_ROWS_PER_UNKNOWN * width, affordable)
     sampled = (count + stride - 1) // stride
     roots = np.zeros(padded(sampled), points.dtype)
     for place in range(sampled):

@@ -2,6 +2,10 @@
 
 import numpy as np
 
+SETTLED = (
+    0.1  # The last step changes the rows that fall short by less, in a sum of squares.
+)
+
 
 def newton(
     points: np.ndarray,
@@ -41,7 +45,7 @@ def newton(
         normal += size * step
         plane[-1] += size * (rise - centre @ step)
         shortfall += size * change
-        if size * size * (change * change) @ (shortfall > 0) < 1e-4:
+        if size * size * (change * change) @ (shortfall > 0) < SETTLED:
             break
     return plane
 

@@ -88,7 +88,8 @@ class Workers(Generic[Shared]):
         pending, backend = list(tasks), _chosen_backend()
         local = getattr(backend, "supports_sharedmem", backend is None)
         with one_blas_thread():
-            if self._jobs != 1 and not local:
+            # With one worker in all, joblib would run the tasks here, without the scattered data.
+            if not local and backend.effective_n_jobs(self._jobs or -1) > 1 and self._jobs != 1:
                 yield from self._through_joblib(backend, function, pending)
             else:
                 work = functools.partial(function, self.shared)

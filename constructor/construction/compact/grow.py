@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from constructor.construction.compact import constants
+from constructor.construction.compact.bits import count, pack, unpack
 from constructor.construction.compact.face import centred, next_face
 from constructor.construction.compact.sketch import sketch_cell
 from constructor.construction.compact.sketch_faces import faces_from_sketch
@@ -101,14 +102,14 @@ def _reuse(
         return [], inside, outside
     planes = np.array(in_use)
     sample = inside[:: 1 + len(inside) // constants.REUSE_SAMPLE].copy()
-    lost = _count(_bits(space.passes(sample, planes, 1)))
+    lost = count(pack(space.passes(sample, planes, 1)))
     fit = np.flatnonzero(lost <= constants.MOST_REUSED_LOSS * len(sample))
-    loses = _bits(space.passes(inside, planes[fit], 1))
-    shuts = _bits(space.passes(outside, planes[fit], -1))
-    held, left = (_bits(np.ones(len(rows), bool)) for rows in (inside, outside))
+    loses = pack(space.passes(inside, planes[fit], 1))
+    shuts = pack(space.passes(outside, planes[fit], -1))
+    held, left = (pack(np.ones(len(rows), bool)) for rows in (inside, outside))
     reused = []
     while left.any() and len(fit):
-        gain, loss = _count(shuts & left) / _count(left), _count(loses & held) / _count(held)
+        gain, loss = count(shuts & left) / count(left), count(loses & held) / count(held)
         merit = gain - constants.REUSED_LOSS_WEIGHT * loss
         best = merit.argmax()
         if merit[best] <= constants.LEAST_REUSED:
@@ -116,23 +117,7 @@ def _reuse(
         reused.append(int(fit[best]))
         held &= ~loses[best]
         left &= ~shuts[best]
-    return reused, _chosen(inside, held), _chosen(outside, left)
-
-
-def _bits(table: np.ndarray) -> np.ndarray:
-    """Each line of truth values, packed into words."""
-    words = np.zeros((*table.shape[:-1], (table.shape[-1] + 63) // 64), np.uint64)
-    packed = np.packbits(table, axis=-1)
-    words.view(np.uint8)[..., : packed.shape[-1]] = packed
-    return words
-
-
-def _count(words: np.ndarray) -> np.ndarray:
-    return np.bitwise_count(words).sum(axis=-1, dtype=np.int32)
-
-
-def _chosen(rows: np.ndarray, words: np.ndarray) -> np.ndarray:
-    return rows.compress(np.unpackbits(words.view(np.uint8), count=len(rows)).view(bool))
+    return reused, inside[unpack(held, len(inside))], outside[unpack(left, len(outside))]
 
 
 def _refine(

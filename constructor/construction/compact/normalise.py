@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from constructor.construction.compact import constants
+from constructor.construction.compact.bits import pack
 from constructor.construction.compact.cover import Cover
 from constructor.construction.compact.face import centred
 from constructor.construction.compact.space import Space
@@ -32,44 +33,57 @@ def normalise_faces(
 ) -> tuple[Cover, np.ndarray]:
     """The same cover without idle faces, scaled to u <= 0 on rows held and u >= 1 on the others.
 
-    With it comes a table that says, for each face and row, whether u > 1 on the row's whole ball.
+    With it come, as bits for each face, the rows on whose whole ball u > 1.
     """
     space, everyone = workers.shared, np.arange(len(y))
     if not found.bounds:
-        return found, np.empty((0, len(y)), bool)
+        return found, np.empty((0, 0), np.uint64)
     planes = found.planes / np.linalg.norm(found.planes[:, :-1], axis=1)[:, None]
-    distances = space.reaches(everyone, planes, 0)
-    held = np.zeros(distances.shape, bool)
-    shut = np.zeros(distances.shape, bool)
-    bounds = []
-    open_rows = everyone
-    for cell, (faces, owner) in enumerate(zip(found.bounds, found.owners, strict=True)):
-        checkpoint()
-        in_cell = found.cell_of[open_rows] == cell
-        inside, open_rows = open_rows[in_cell], open_rows[~in_cell]
-        outside = open_rows[y[open_rows] != owner]
-        assigned = faces[highest(np.array([distances[face].take(outside) for face in faces]))]
-        shut[assigned, outside] = True
-        bounds.append(np.flatnonzero(np.bincount(assigned)))
-        held[np.ix_(bounds[-1], inside)] = True
-
+    # Faces that will only be scaled lie among wide rows, over which one pass has to do.
+    table = space.reaches(everyone, planes, 0) if _final_solver(space, solver) is None else None
+    bounds, held, shut = _duties(space, y, replace(found, planes=planes), table)
     used = np.flatnonzero(shut.any(axis=1))
     tasks, margins = [], space.radii - space.slack
     for face in used:
-        inside, outside = np.flatnonzero(held[face]), np.flatnonzero(shut[face])
-        if _final_solver(space, solver) is None:
+        inside, outside = np.concatenate(held[face]), np.flatnonzero(shut[face])
+        if table is not None:
             # Only the closest row on each side is needed, to measure the gap.
-            inside = inside[[(distances[face, inside] + margins[inside]).argmax()]]
-            outside = outside[[(distances[face, outside] - margins[outside]).argmin()]]
+            inside = inside[[(table[face].take(inside) + margins.take(inside)).argmax()]]
+            outside = outside[[(table[face].take(outside) - margins.take(outside)).argmin()]]
         tasks.append(_Sides(found.planes[face], inside, outside, solver))
     normalised = np.array(list(workers.run(_normalise_face, tasks)))
     found = replace(found, planes=normalised, bounds=[np.searchsorted(used, b) for b in bounds])
-    if _final_solver(space, solver) is not None:
-        return found, space.passes(everyone, normalised, -1, 1.0)
-    # No face has turned, so the distances still hold, and wide rows are spared a pass.
+    if table is None:
+        groups = np.array_split(normalised, 1 + len(used) // constants.FACES_A_PASS)
+        return found, np.vstack([pack(space.passes(everyone, some, -1, 1.0)) for some in groups])
     levels = (1 - normalised[:, -1]) / np.linalg.norm(normalised[:, :-1], axis=1) + planes[used, -1]
     pairs = zip(used, levels.tolist(), strict=True)
-    return found, np.array([distances[face] - space.radii > level for face, level in pairs])
+    return found, np.array([pack(table[face] - space.radii > level) for face, level in pairs])
+
+
+def _duties(
+    space: Space, y: np.ndarray, found: Cover, table: np.ndarray | None
+) -> tuple[list[np.ndarray], list[list[np.ndarray]], np.ndarray]:
+    """Each cell's faces that are not idle; each face's rows to hold, and those it shuts out best.
+
+    The planes have unit normals, and ``table`` may hold their scores on all rows.
+    """
+    held: list[list[np.ndarray]] = [[] for _ in found.planes]
+    bounds, shut = [], np.zeros((len(found.planes), len(y)), bool)
+    for cell, (faces, owner) in enumerate(zip(found.bounds, found.owners, strict=True)):
+        checkpoint()
+        inside = np.flatnonzero(found.cell_of == cell)
+        outside = np.flatnonzero((found.cell_of > cell) & (y != owner))
+        if table is None:
+            distances = space.reaches(outside, found.planes[faces], 0)
+        else:
+            distances = np.array([table[face].take(outside) for face in faces])
+        assigned = faces.take(highest(distances))
+        shut.put(assigned * len(y) + outside, True)
+        bounds.append(np.flatnonzero(np.bincount(assigned)))
+        for face in bounds[-1]:
+            held[face].append(inside)
+    return bounds, held, shut
 
 
 def _final_solver(space: Space, solver: str) -> Callable[[Space, _Sides], np.ndarray | None] | None:

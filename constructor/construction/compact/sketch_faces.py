@@ -40,7 +40,7 @@ def faces_from_sketch(
     if space.axes is None:
         faces = _at_best_offsets(space, inside, outside, sharpen(space, inside, outside, sketch))
     elif space.whitening is None:
-        assigned = highest(score_table(space.reduced, outside, sketch))
+        assigned = highest(space.sketched(outside, sketch))
         groups = [(inside, outside[assigned == face]) for face in np.unique(assigned)]
         planes = [plane for some in workers.run(margin_faces, groups) for plane in some]
         faces = _at_given_offsets(space, inside, outside, needed(space, outside, planes))
@@ -92,7 +92,7 @@ def _least_changes(
     too much: those inside are left to a later cell, and those outside are cut off by caps, planes
     that pass just under a few rows and well over all rows inside.
     """
-    inner, outer = (score_table(space.reduced, rows, sketch) for rows in (inside, outside))
+    inner, outer = (space.sketched(rows, sketch) for rows in (inside, outside))
     assigned, best = highest(outer), outer.max(axis=0)
     kept, shallow = np.ones(len(inside), bool), np.ones(len(outside), bool)
     for face in range(len(sketch)):
@@ -120,7 +120,8 @@ def _least_changes(
     )
     level = np.append(np.zeros(space.width), -1.0)
     groups = _groups(space.reduced, outside[~shallow], most)
-    return tasks + [_Task(held, group, level, 0.5) for group in groups]
+    # Caps take longest, so the threads end closer together if those go first.
+    return [_Task(held, group, level, 0.5) for group in groups] + tasks
 
 
 def _groups(points: np.ndarray, rows: np.ndarray, most: int) -> list[np.ndarray]:

@@ -82,31 +82,43 @@ class Space:
 
     def reaches(self, rows: np.ndarray, planes: np.ndarray, side: int) -> np.ndarray:
         """`reach` for several planes, with shape (planes, rows). ``side`` 0 gives the scores."""
-        return self._by_blocks(rows, planes, side, lambda table: table)
+        return self._by_blocks(self.points, rows, planes, side, lambda table: table)
 
     def passes(
         self, rows: np.ndarray, planes: np.ndarray, side: int, level: float = 0.0
     ) -> np.ndarray:
         """Whether `reaches` is over ``level``."""
-        return self._by_blocks(rows, planes, side, lambda table: table > level)
+        return self._by_blocks(self.points, rows, planes, side, lambda table: table > level)
+
+    def sketched(self, rows: np.ndarray, planes: np.ndarray) -> np.ndarray:
+        """The scores of the reduced ``rows``, with shape (planes, rows)."""
+        return self._by_blocks(self.reduced, rows, planes, 0, lambda table: table)
 
     def _by_blocks(
         self,
+        points: np.ndarray,
         rows: np.ndarray,
         planes: np.ndarray,
         side: int,
         keep: Callable[[np.ndarray], np.ndarray],
     ) -> np.ndarray:
         def part(block: np.ndarray) -> np.ndarray:
-            return keep(ball_scores(self.points, block, planes, self.radii, side))
+            return keep(ball_scores(points, block, planes, self.radii, side))
 
         count = 1 + max(
             len(rows) * len(planes) // constants.BLOCK_SCORES,
-            len(rows) * self.width // constants.THREADED_SIZE,
+            len(rows) * points.shape[1] // constants.THREADED_SIZE,
         )
         if count == 1:
             return part(rows)
-        return np.hstack(list(in_threads(part, np.array_split(rows, count), self.jobs)))
+        result = np.empty((len(planes), len(rows)), part(rows[:1]).dtype)
+
+        def fill(number: int) -> None:
+            block = slice(len(rows) * number // count, len(rows) * (number + 1) // count)
+            result[:, block] = part(rows[block])
+
+        list(in_threads(fill, range(count), self.jobs))
+        return result
 
     def restore(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The normals and offsets of ``planes``, for rows in their own units."""

@@ -3,13 +3,15 @@
 import numpy as np
 
 from constructor.construction.cells import class_order_votes
+from constructor.construction.compact.bits import unpack
 from constructor.construction.compact.cover import Cover
 
 
 def touched_rows(found: Cover, shuts: np.ndarray) -> list[np.ndarray]:
     """For each cell, the rows of earlier cells that none of its faces wholly ``shuts`` out."""
+    rows = len(found.cell_of)
     return [
-        np.flatnonzero(~shuts[faces].any(axis=0) & (found.cell_of < cell))
+        np.flatnonzero(unpack(~np.bitwise_or.reduce(shuts[faces]), rows) & (found.cell_of < cell))
         for cell, faces in enumerate(found.bounds)
     ]
 
@@ -32,7 +34,8 @@ def list_votes(
     votes = np.zeros((len(owners), n_classes))
     spare = 1.125 if has_margin else 1.0
     for cell in reversed(range(len(owners))):
-        rivals = np.delete(later[cell_of == cell], column[cell], axis=1)
+        rivals = later.take(np.flatnonzero(cell_of == cell), axis=0)
+        rivals[:, column[cell]] = 0
         votes[cell, owners[cell]] = weight = min(
             1.0 + np.ceil(spare * float(rivals.max(initial=0.0))), 2.0**24
         )
