@@ -12,6 +12,7 @@ from constructor.support.wording import counted, listed, quoted
 
 _BLOCK = 2**16  # Values hashed at a time, so that they stay in the cache.
 _SHOWN = 5
+_FIRST_COLUMNS = 96
 
 
 def find_conflicts(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
@@ -19,7 +20,7 @@ def find_conflicts(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
 
     0.0 equals -0.0, and a missing value equals a missing value.
     """
-    suspects = _in_mixed_groups(_hashes(X), y)
+    suspects = _maybe_in_conflict(X, y)
     if not len(suspects):
         return []
     exact = _row_ids(X[suspects])
@@ -69,6 +70,16 @@ def resolve_conflicts(
         dropped_rows=tuple(dataset.rows[dropped].tolist()),
         notes=(*dataset.notes, note),
     )
+
+
+def _maybe_in_conflict(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A few columns tell most wide rows apart. In an image, the middle ones do."""
+    if X.shape[1] > 4 * _FIRST_COLUMNS:
+        middle = (X.shape[1] - _FIRST_COLUMNS) // 2
+        rows = _in_mixed_groups(_hashes(X[:, middle : middle + _FIRST_COLUMNS]), y)
+        if 2 * len(rows) < len(y):
+            return rows[_in_mixed_groups(_hashes(X[rows]), y[rows])]
+    return _in_mixed_groups(_hashes(X), y)
 
 
 def _hashes(X: np.ndarray) -> np.ndarray:

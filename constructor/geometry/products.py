@@ -80,6 +80,12 @@ def products(points: np.ndarray, rows: np.ndarray, others: np.ndarray, lower: bo
     Further columns have to be finite. A ``lower`` triangular ``points[rows]`` takes half as long.
     """
     result, far = np.empty((len(others), len(rows)), points.dtype), _is_far(points)
+    if others.shape[1] <= simd.lanes(points):
+        for i in range(0, len(rows), simd.HEIGHT):
+            tile = simd.take(points, simd.choose(rows, i), 0)
+            for one in range(len(others)):
+                simd.store_sums(result, (one, i), tile * simd.load(others, (one, 0)))
+        return result
     for i in range(0, len(rows), simd.HEIGHT):
         chosen = simd.choose(rows, i)
         width = min(i + simd.HEIGHT, others.shape[1]) if lower else others.shape[1]
@@ -119,9 +125,9 @@ def _ball_scores(
         for k in range(normals.shape[1]):
             normals[face, k] = planes[face, k] if k < width else 0.0
     result = products(points, rows, normals, np.bool_(False))
-    own = np.zeros(len(rows), points.dtype)
-    for i in range(len(rows) if side else 0):
-        own[i] = radii[np.uint64(rows[i])]
+    own = np.empty(len(rows), points.dtype)
+    for i in range(len(rows)):
+        own[i] = radii[np.uint64(rows[i])] if side else 0.0
     for face in range(len(planes)):
         square, offset = 0.0, planes[face, width]
         for k in range(width):

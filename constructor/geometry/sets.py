@@ -125,7 +125,14 @@ def _project(
 
 
 def _lowest(scores: np.ndarray, count: int) -> np.ndarray:
-    return np.arange(len(scores)) if len(scores) <= count else scores.argpartition(count)[:count]
+    if len(scores) <= count:
+        return np.arange(len(scores))
+    if len(scores) > 128 * count:
+        # The lowest of a sample give a bound, and far fewer rows to partition.
+        near = np.flatnonzero(scores <= np.partition(scores[::16], count)[count])
+        if len(near) > count:
+            return near[scores[near].argpartition(count)[:count]]
+    return scores.argpartition(count)[:count]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-SETTLED = (
-    0.1  # The last step changes the rows that fall short by less, in a sum of squares.
-)
+SETTLED = 0.1  # The last step changes the rows that fall short by less, in a sum of squares.
 
 
 def newton(

@@ -164,3 +164,12 @@ def test_the_conflict_search_agrees_with_a_dictionary_even_if_all_hashes_collide
             patch.setattr(conflicts, "_hashes", lambda X: np.zeros(len(X)))
         groups = conflicts.find_conflicts(table[:, :2], table[:, 2])
     assert [group.tolist() for group in groups] == expected
+
+
+@pytest.mark.parametrize("middle_varies", [False, True])
+def test_conflicts_among_wide_rows(middle_varies):
+    X = np.random.default_rng(0).random((50, 500))
+    X[:, 100:400] *= middle_varies
+    X[[7, 30, 41]], X[30, 0] = X[3], 2
+    groups = conflicts.find_conflicts(X, (np.arange(50) > 20).astype(int))
+    assert [group.tolist() for group in groups] == [[3, 7, 41]]

@@ -50,7 +50,9 @@ def _one_plane(search: Search) -> Cells | None:
     last = 1 if search.default is None else search.default
     inside, outside = np.flatnonzero(y != last), np.flatnonzero(y == last)
     report("Trying one plane")
-    plane = separate_rows(points, inside, outside, tolerance=1e-3)
+    # Rounding closes a thinner gap than this, whichever columns the plane reads.
+    floor = float(np.finfo(points.dtype).eps * np.abs(points[:256]).max(axis=0).min())
+    plane = separate_rows(points, inside, outside, floor=floor, tolerance=1e-3)
     if isinstance(plane, Plane) and search.solver != "auto":
         named = separate_rows(points, inside, outside, search.solver)
         if isinstance(named, Plane) and (cells := _plane_cells(search, named, last)):

@@ -104,14 +104,14 @@ def _least_nodes(spent: list[tuple[int, int]], to_cover: np.ndarray) -> float:
 
 def _easiest_first(space: Space, y: np.ndarray, exempt: np.ndarray) -> list[int]:
     """The classes to be covered, by how often the nearest class mean confuses them."""
-    classes = np.unique(y)
+    classes = np.flatnonzero(np.bincount(y))
     means = np.array([mean_row(space.reduced, np.flatnonzero(y == owner)) for owner in classes])
     sample = slice(None, None, 1 + len(y) * len(classes) // 2**20)
     closeness = 2 * space.reduced[sample] @ means.T - np.square(means).sum(axis=1)
     guess, truth = closeness.argmax(axis=1), np.searchsorted(classes, y[sample])
     wrong = guess != truth
     confusions = np.bincount(np.append(guess[wrong], truth[wrong]), minlength=len(classes))
-    wanted = set(np.unique(y[~exempt]).tolist())
+    wanted = set(np.flatnonzero(np.bincount(y[~exempt])).tolist())
     return [
         owner
         for owner in classes[np.argsort(confusions, kind="stable")].tolist()
