@@ -1,5 +1,8 @@
 """What the bounds take for granted about a model and its rows, checked before any is used."""
 
+import sys
+from collections.abc import Iterable
+
 import numpy as np
 
 from constructor.errors import InputError
@@ -43,6 +46,23 @@ def check_model(model: Model) -> None:
         width = len(layer.bias)
     if width < 2:
         raise InputError("The network must have a logit for each of at least two classes.")
+    check_not_flushed([*_parameters(model), model.encoding.constant])
+
+
+def check_not_flushed(arrays: Iterable[np.ndarray]) -> None:
+    """Refuse subnormal numbers if this process takes them for 0, as the bounds then would too."""
+    if sys.float_info.min / 2 != 0:
+        return
+    for array in arrays:
+        if array.dtype not in (np.float32, np.float64):
+            continue
+        # Only its bits still tell such a number from 0. The shift drops the sign.
+        bits = array.view(f"u{array.itemsize}") << 1
+        if ((bits != 0) & (np.abs(array) < np.finfo(array.dtype).tiny)).any():
+            raise InputError(
+                "The network or its rows hold subnormal numbers, which this process flushes to "
+                "zero. Call torch.set_flush_denormal(False) first, or use `constructor verify`."
+            )
 
 
 def check_labels(X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -55,12 +75,17 @@ def check_labels(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def has_finite_weights(model: Model) -> bool:
     """Whether the network is a function of real numbers at all."""
+    steps = () if model.scaling is None else model.scaling.steps
+    if not all(values.all() for name, values in steps if name == "Div"):
+        return False
+    return all(np.isfinite(array).all() for array in _parameters(model))
+
+
+def _parameters(model: Model) -> list[np.ndarray]:
     arrays = [array for layer in model.layers for array in (layer.weight, layer.bias)]
     if model.scaling is not None:
-        if not all(values.all() for name, values in model.scaling.steps if name == "Div"):
-            return False
         arrays += [values for _, values in model.scaling.steps]
-    return all(np.isfinite(array).all() for array in arrays)
+    return arrays
 
 
 def _check_activation(activation: Nonlinearity) -> None:

@@ -23,7 +23,13 @@ from constructor.proof.certificate import Certificate
 from constructor.proof.claims import Claim, Outcome
 from constructor.proof.hashes import hash_data, hash_weights
 from constructor.proof.integer.prove import prove_integer
-from constructor.proof.premises import assumptions, check_labels, check_model, has_finite_weights
+from constructor.proof.premises import (
+    assumptions,
+    check_labels,
+    check_model,
+    check_not_flushed,
+    has_finite_weights,
+)
 from constructor.proof.rules.answers import decide_rows
 from constructor.support import progress
 
@@ -45,6 +51,7 @@ def prove(model: Model, X: np.ndarray, y: np.ndarray, *, jobs: int | None = None
     X = check_rows(model, X)
     if not len(X):
         raise InputError("There are no rows to prove.")
+    check_not_flushed([X])
     y = check_labels(X, y)
     with ThreadPoolExecutor(1) as background, np.errstate(all="ignore"):
         data_hash = background.submit(hash_data, X, y)

@@ -15,7 +15,7 @@ from constructor.proof.graphs.enclosures import Range
 from constructor.proof.graphs.nonlinear import GELU_ERROR
 from constructor.proof.graphs.reader import GraphModel
 from constructor.proof.hashes import hash_data
-from constructor.proof.premises import check_labels
+from constructor.proof.premises import check_labels, check_not_flushed
 
 _BLOCK_VALUES = 2**17  # Of the widest tensor, so that its bounds stay in the cache.
 
@@ -28,6 +28,7 @@ def prove_graph(
         X = np.ascontiguousarray(X, model.dtype)
     if not len(X) or X.size != len(X) * model.columns:
         raise InputError(f"The network takes rows of {model.columns} columns, not {X.shape}.")
+    check_not_flushed([X])
     X, y = X.reshape(len(X), -1), check_labels(X, y)
     known = (y >= 0) & (y < model.n_classes)
     own, runtime = np.where(known, y, 0), Arithmetic(model.dtype)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, NodeProto, TensorProto, external_data_helper, helper, numpy_helper
 
 from constructor.errors import InputError
+from constructor.proof.premises import check_not_flushed
 from constructor.proof.readers.metadata import METADATA_KEY, Metadata, parse_metadata
 
 ML_DOMAIN = "ai.onnx.ml"
@@ -60,6 +62,8 @@ def parse_graph(content: bytes, folder: Path | None = None) -> Graph:
         # Exporters often declare loose shapes, but in our own files a false one is damage.
         onnx.checker.check_model(proto if outside else content, full_check=bool(entries))
         constants = {t.name: numpy_helper.to_array(t) for t in proto.graph.initializer}
+        in_nodes = (a.t for node in proto.graph.node for a in node.attribute if a.HasField("t"))
+        check_not_flushed(chain(constants.values(), map(numpy_helper.to_array, in_nodes)))
     except InputError:
         raise
     except _DAMAGE as error:
