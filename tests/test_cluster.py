@@ -111,7 +111,7 @@ def test_a_patch(on_cluster, foreign, tmp_path, monkeypatch):
 
 def test_a_cluster_of_one_thread():
     cluster = distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, processes=False
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     )
     with cluster, distributed.Client(cluster) as one, joblib.parallel_config("dask", client=one):
         assert constructor.build(X, Y).certificate.proved

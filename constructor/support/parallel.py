@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Shared = TypeVar("Shared")
@@ -85,11 +86,9 @@ class Workers(Generic[Shared]):
         self, function: Callable[[Shared, Task], Result], tasks: Iterable[Task]
     ) -> Iterator[Result]:
         """Yield ``function(shared, task)`` for each task, in order, with one BLAS thread a task."""
-        pending, backend = list(tasks), _chosen_backend()
-        local = getattr(backend, "supports_sharedmem", backend is None)
+        pending, backend = list(tasks), _remote_backend(self._jobs)
         with one_blas_thread():
-            # With one worker in all, joblib would run the tasks here, without the scattered data.
-            if not local and backend.effective_n_jobs(self._jobs or -1) > 1 and self._jobs != 1:
+            if backend is not None:
                 yield from self._through_joblib(backend, function, pending)
             else:
                 work = functools.partial(function, self.shared)
@@ -143,7 +142,7 @@ def in_threads(
         yield from map(function, tasks)
         return
     stop = threading.Event()
-    pool = ThreadPoolExecutor(_threads(jobs), "constructor", setattr, (_worker, "stop", stop))
+    pool = ThreadPoolExecutor(_threads(jobs), "constructor", _start_worker, (stop, np.geterr()))
     try:
         futures = deque(pool.submit(function, task) for task in tasks)
         while futures:
@@ -151,6 +150,11 @@ def in_threads(
     finally:
         stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _start_worker(stop: threading.Event, on_errors: Any) -> None:
+    _worker.stop = stop
+    np.seterr(**on_errors)
 
 
 @functools.cache
@@ -161,13 +165,17 @@ def _threads(jobs: int | None) -> int:
     return jobs if jobs and jobs > 0 else max(int(joblib.cpu_count()) + 1 + (jobs or -1), 1)
 
 
-def _chosen_backend() -> Any:
-    """What ``joblib.parallel_config`` asks for, which it cannot have done without an import."""
-    if "joblib" not in sys.modules:
+def _remote_backend(jobs: int | None) -> Any:
+    """The back end of ``joblib.parallel_config``, if it would run tasks in other processes."""
+    if jobs == 1 or "joblib" not in sys.modules:
         return None
     from joblib.parallel import get_active_backend
 
-    return get_active_backend(prefer="threads")[0]
+    backend = get_active_backend(prefer="threads")[0]
+    if getattr(backend, "supports_sharedmem", False) or not backend.supports_return_generator:
+        return None
+    # With one worker in all, joblib would run the tasks here, and without the scattered data.
+    return backend if backend.effective_n_jobs(jobs or -1) > 1 else None
 
 
 def _remotely(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:

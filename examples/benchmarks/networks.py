@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 IMAGES = ("mnist", "fashion-mnist")
 TABLES = ("letter", "satellite", "spam", "shuttle")
+LIMITS = dict.fromkeys(IMAGES + TABLES, 384) | {"fashion-mnist": 768}
 Table = Iterator[tuple]
 
 
@@ -51,9 +52,10 @@ def read(folder: Path, name: str) -> "Split":
 
 def warm_up() -> None:
     """Import and compile everything that a build needs."""
-    X, y = generated.checkerboard(1500)
-    for method in ("compact", "accurate"):
-        constructor.build(X, y, method=method)
+    wide = np.random.default_rng(0).normal(size=(1500, 150))
+    for X, y in generated.checkerboard(1500), (wide, np.abs(wide[:, 0]) > 1):
+        for method in ("compact", "accurate"):
+            constructor.build(X, y, method=method)
 
 
 def timed_build(X: np.ndarray, y: np.ndarray, **options) -> tuple[constructor.Network, float]:
@@ -65,16 +67,18 @@ def timed_build(X: np.ndarray, y: np.ndarray, **options) -> tuple[constructor.Ne
 def real_data(arguments: argparse.Namespace) -> Table:
     import peers
 
-    methods = {
-        "compact": partial(peers.constructed, method="compact"),
-        "accurate": partial(peers.constructed, method="accurate"),
-        "Adam": peers.adam,
-        "exact tree": peers.tree,
-    }
-    if find_spec("swimnetworks"):
-        methods["SWIM"] = peers.swim
     yield "Data", "Method", "Nodes", "Wrong training rows", "Test", "Seconds", "Adam's time / this"
     for name in arguments.data:
+        accurate, limit = partial(peers.constructed, method="accurate"), LIMITS[name]
+        methods = {
+            "compact": partial(peers.constructed, method="compact"),
+            f"accurate, within {limit}": partial(accurate, max_nodes=limit),
+            "accurate": accurate,
+            "Adam": peers.adam,
+            "exact tree": peers.tree,
+        }
+        if find_spec("swimnetworks"):
+            methods["SWIM"] = peers.swim
         split = read(arguments.folder, name)
         seeds = range(1 if split.image else arguments.seeds)
         # Seed by seed, so that a slow spell of the machine hits every method alike.
@@ -128,13 +132,13 @@ def mnist_rows(folder: Path) -> generated.Rows:
     return train.X, train.y
 
 
-def measure_alone(make: Callable[[], generated.Rows]) -> tuple:
+def measure_alone(make: Callable[[], generated.Rows], margin: float | None) -> tuple:
     """One build in a process of its own, whose peak memory is then that of the build."""
     warm_up()
     X, y = make()
     start = time.perf_counter()
     try:
-        nodes = sum(constructor.build(X, y).hidden)
+        nodes = sum(constructor.build(X, y, margin=margin).hidden)
     except constructor.TooLargeError:
         nodes = 0
     seconds = time.perf_counter() - start
@@ -147,14 +151,17 @@ def measure_alone(make: Callable[[], generated.Rows]) -> tuple:
 
 def scale(arguments: argparse.Namespace) -> Table:
     yield "Data", "Rows", "Nodes", "Seconds", "Nanoseconds for a row and node", "Peak GB"
-    for name, make in [
-        ("lookup table", partial(generated.lookup_table, 100_000)),
-        ("lookup table", partial(generated.lookup_table, 1_000_000)),
-        ("MNIST", partial(mnist_rows, arguments.folder)),
-        ("random labels, 5 features", partial(generated.random_labels, 100_000)),
+    for name, make, radius in [
+        ("lookup table", partial(generated.lookup_table, 100_000), None),
+        ("lookup table", partial(generated.lookup_table, 1_000_000), None),
+        ("MNIST", partial(mnist_rows, arguments.folder), None),
+        ("random labels, 5 features", partial(generated.random_labels, 100_000), None),
+        ("the same", partial(generated.random_labels, 1_000_000), None),
+        ("the same, `--margin 0.02`", partial(generated.random_labels, 10_000), 0.02),
+        ("the same, `--margin 0.02`", partial(generated.random_labels, 100_000), 0.02),
     ]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            yield name, *process.submit(measure_alone, make).result()
+            yield name, *process.submit(measure_alone, make, radius).result()
 
 
 def parser_for(description: str, sections: dict[str, Callable]) -> argparse.ArgumentParser:

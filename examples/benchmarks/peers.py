@@ -42,10 +42,10 @@ def _outcome(split: Split, nodes: int, train, test, seconds: float) -> Outcome:
     return Outcome(nodes, int((train != split.y).sum()), (test == split.y_test).mean(), seconds)
 
 
-def constructed(split: Split, seed: int, method: str) -> Outcome:
+def constructed(split: Split, seed: int, **options) -> Outcome:
     """The time includes both proofs, without which `build` raises."""
     start = time.perf_counter()
-    network = constructor.build(split.X, split.y, method=method, seed=seed)
+    network = constructor.build(split.X, split.y, seed=seed, **options)
     seconds = time.perf_counter() - start
     labels = network.predict(split.X), network.predict(split.X_test)
     return _outcome(split, sum(network.hidden), *labels, seconds)

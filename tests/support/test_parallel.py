@@ -36,6 +36,17 @@ def test_blas_gets_its_threads_back_when_the_last_block_ends():
         assert blas_threads() == before
 
 
+@pytest.mark.parametrize("backend", ["multiprocessing", "loky", "sequential", "threading"])
+def test_any_back_end_gives_the_results_in_order(backend):
+    with joblib.parallel_config(backend=backend):
+        assert list(run_tasks(pow, 2, range(5), 2)) == [1, 2, 4, 8, 16]
+
+
+def test_threads_treat_overflow_as_their_caller_does():
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        list(run_tasks(np.multiply, np.float32(1e30), np.float32([1e30, 1e30]), 2))
+
+
 def test_a_failure_ends_the_other_tasks():
     ended = []
 
