@@ -97,8 +97,8 @@ def _group_planes(
     points, y = view.points[rows, : view.solved], y[rows]
     squares = np.einsum("ij,ij->i", points, points)
     normals, offsets = [], []
-    for sizes, anchor in zip(c.GROUPS, anchors, strict=True):
-        distance = squares - 2 * points[anchor] @ points.T
+    distances = (squares - 2 * points[anchors.ravel()] @ points.T).reshape(*anchors.shape, -1)
+    for sizes, anchor, distance in zip(c.GROUPS, anchors, distances, strict=True):
         rival = (shortfall[anchor] + 0.1 * rng.random(shortfall[anchor].shape)).argmax(axis=1)
         (own, own_spread), (other, other_spread) = (
             _nearest_group(points, distance, y == label[:, None], size)
@@ -120,7 +120,11 @@ def _nearest_group(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each anchor, the mean of its nearest allowed rows, and a root of their covariance."""
     size = max(1, min(size, allowed.sum(axis=1).max()))
-    nearest = np.argpartition(np.where(allowed, distance, np.inf), size - 1, axis=1)[:, :size]
+    distance = np.where(allowed, distance, np.inf)
+    if size == 1:
+        nearest = distance.argmin(axis=1, keepdims=True)
+    else:
+        nearest = np.argpartition(distance, size - 1, axis=1)[:, :size]
     share = np.take_along_axis(allowed, nearest, axis=1).astype(np.float32)
     share /= np.maximum(share.sum(axis=1, keepdims=True), 1)
     group = points[nearest]

@@ -68,11 +68,10 @@ class Faces:
     ) -> np.ndarray:
         """A column of ``first``, and then ``function``, on the same blocks for any ``jobs``."""
         result = np.empty((len(points), 1 + len(self)), np.float32)
-        result[:, 0] = first
         blocks = [slice(start, start + c.BLOCK) for start in range(0, len(points), c.BLOCK)]
         parts = run_tasks(function, self, (points[block] for block in blocks), jobs)
         for block, part in zip(blocks, parts, strict=True):
-            result[block, 1:] = part
+            result[block, 0], result[block, 1:] = first, part
         return result
 
 

@@ -1,7 +1,7 @@
 """Adds the faces that most lower the readout's loss, and drops those that least raise it."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cholesky, get_lapack_funcs
 from scipy.linalg.lapack import dpotri
 
 from constructor.construction.accurate import constants as c
@@ -62,8 +62,10 @@ def _best_candidates(
     active[np.arange(len(y)), y] = active.sum(axis=1)
     share = max(float(active.mean()), 1 / active.size)
     ridge = penalty / share
-    factor = cho_factor(with_ridge(features.T @ features, ridge), check_finite=False)
-    explained = cho_solve(factor, features.T @ outputs, check_finite=False)
+    # Unlike SciPy's solves, products let the other folds' threads run meanwhile.
+    factor = cholesky(with_ridge(features.T @ features, ridge).T, check_finite=False)
+    inverse = get_lapack_funcs("trtri", (factor,))(factor, overwrite_c=True)[0]
+    explained = inverse @ (inverse.T @ (features.T @ outputs))
     rest = outputs - features @ explained
     slopes, squares = rest.T @ loss_slopes(shortfall, y), np.square(rest)
     penalties = ridge * (1 + np.square(explained).sum(axis=0))
@@ -71,17 +73,17 @@ def _best_candidates(
     # A class feels a face only on the rows that fall short against it.
     by_class = (squares.T @ active / share + penalties[:, None]) / curvature[:, None]
 
-    chosen, cholesky = np.zeros(count, int), np.zeros((count, len(curvature)), np.float32)
+    chosen, lines = np.zeros(count, int), np.zeros((count, len(curvature)), np.float32)
     for done in range(count):
         gains = (np.square(slopes) / by_class).sum(axis=1) / np.maximum(curvature, ridge)
         gains[chosen[:done]] = -1
         best = chosen[done] = gains.argmax()
         overlap = rest[:, best] @ rest + ridge * (explained[:, best] @ explained)
-        overlap -= cholesky[:done, best] @ cholesky[:done]
+        overlap -= lines[:done, best] @ lines[:done]
         pivot = np.sqrt(max(curvature[best], ridge))
-        cholesky[done] = overlap / pivot
-        slopes -= np.outer(cholesky[done], slopes[best] / pivot)
-        curvature -= np.square(cholesky[done])
+        lines[done] = overlap / pivot
+        slopes -= np.outer(lines[done], slopes[best] / pivot)
+        curvature -= np.square(lines[done])
     return chosen
 
 
@@ -96,13 +98,13 @@ def drop_faces(
     upper = np.triu(dpotri(cho_factor(hessian.T, overwrite_a=True, check_finite=False)[0])[0])
     inverse = upper + np.triu(upper, 1).T
     weights, kept = weights.astype(float), np.ones(len(weights), bool)
-    diagonal, cholesky = inverse.diagonal().copy(), np.zeros((count, len(weights)))
+    diagonal, lines = inverse.diagonal().copy(), np.zeros((count, len(weights)))
     for done in range(count):
         faces = np.flatnonzero(kept)[1:]
         worst = faces[(np.square(weights[faces]).sum(axis=1) / diagonal[faces]).argmin()]
         pivot = np.sqrt(diagonal[worst])
-        cholesky[done] = (inverse[worst] - cholesky[:done, worst] @ cholesky[:done]) / pivot
-        weights -= np.outer(cholesky[done], weights[worst] / pivot)
-        diagonal -= np.square(cholesky[done])
+        lines[done] = (inverse[worst] - lines[:done, worst] @ lines[:done]) / pivot
+        weights -= np.outer(lines[done], weights[worst] / pivot)
+        diagonal -= np.square(lines[done])
         kept[worst] = False
     return kept, weights[kept].astype(np.float32)

@@ -96,13 +96,14 @@ def choose_faces(
         / len(folds),
         penalty * len(folds),
         compact_errors <= errors - chance,
-        reduce(add, map(_reserve, folds, trials)),
+        reduce(add, workers.run(_reserve, trials)),
         most,
     )
 
 
-def _reserve(fold: _Fold, trial: _Trial) -> Faces:
+def _reserve(folds: list[_Fold], trial: _Trial) -> Faces:
     """Candidates near the rows that the readout misses, in a random order."""
+    fold = folds[trial.number]
     rng, view = np.random.default_rng(fold.seed), fold.view
     _, shortfall = fit_readout(trial.faces.features(view.points), fold.y, trial.weights, 0, 0)
     rows = np.argsort(-shortfall.max(axis=1), kind="stable")[: c.POOL_ROWS]
@@ -120,7 +121,11 @@ def _splits(y: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, 
     count = np.clip(round(c.ENOUGH_HELD * stride / max(len(order), 1)), 2, c.FOLDS)
     for number in range(count):
         held = order[number::stride]
-        yield np.union1d(firsts, np.setdiff1d(order, held)), held, (seed, number)
+        yield (
+            np.sort(np.append(firsts, np.delete(order, np.s_[number::stride]))),
+            held,
+            (seed, number),
+        )
 
 
 def _fold(
