@@ -169,17 +169,19 @@ def sparse_sums(
     points: np.ndarray, rows: np.ndarray, weights: np.ndarray, width: int
 ) -> np.ndarray:
     """``weights @ points[rows, :width]``, for a matrix of ``weights`` that are mostly 0."""
-    result, origin = np.empty((len(weights), width), points.dtype), np.zeros(width, points.dtype)
-    chosen, shares = np.empty(len(rows), np.int64), np.empty(len(rows) + PAD, points.dtype)
-    for line in range(len(weights)):
-        count = 0
-        for i in range(len(rows)):
-            chosen[np.uint64(count)], shares[np.uint64(count)] = rows[i], weights[line, i]
-            count += weights[line, i] != 0
-        for i in range(count, count + PAD):
-            shares[i] = 0
-        for k, value in enumerate(weighted_sum(points, chosen[:count], shares, origin)):
-            result[line, k] = value
+    result, origin = np.zeros((len(weights), width), points.dtype), np.zeros(width, points.dtype)
+    step = max(_CACHED // (2 * width), 128)  # Each line then finds the block's rows in the cache.
+    chosen, shares = np.empty(step, np.int64), np.empty(step + PAD, points.dtype)
+    for first in range(0, len(rows), step):
+        for line in range(len(weights)):
+            count = 0
+            for i in range(first, min(first + step, len(rows))):
+                chosen[np.uint64(count)], shares[np.uint64(count)] = rows[i], weights[line, i]
+                count += weights[line, i] != 0
+            for i in range(count, count + PAD):
+                shares[i] = 0
+            for k, value in enumerate(weighted_sum(points, chosen[:count], shares, origin)):
+                result[line, k] += value
     return result
 
 

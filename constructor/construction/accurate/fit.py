@@ -61,15 +61,16 @@ def fit_readout(
     penalty: float,
     rounds: int = 1,
     jobs: int | None = 1,
+    known: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weights of shape (features, classes) nearer the minimum than ``start``, and the shortfall.
 
     That is 1 less each row's lead over each class, and -inf for its own. Each round solves for the
     rows whose lead is near or under 1, then goes as far that way as is best for all rows. Features
-    for which ``start`` has no weights are passed over.
+    for which ``start`` has no weights are passed over. The shortfall at ``start`` may be ``known``.
     """
     weights, rows = start, _Rows.of(features, y, np.arange(len(y)), jobs)
-    shortfall = rows.behind(weights, own=-np.inf) + 1
+    shortfall = rows.behind(weights, own=-np.inf) + 1 if known is None else known.T.copy()
     for _ in range(rounds):
         near = _Rows.of(features, y, np.flatnonzero(shortfall.max(axis=0) > -c.NEAR), jobs)
         step = _descend(near, weights, shortfall.take(near.chosen, axis=1), penalty) - weights

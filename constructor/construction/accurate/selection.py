@@ -7,18 +7,19 @@ from scipy.linalg.lapack import dpotri
 from constructor.construction.accurate import constants as c
 from constructor.construction.accurate.candidates import View, draw_candidates
 from constructor.construction.accurate.faces import Faces
+from constructor.construction.accurate.features import FeatureStore
 from constructor.construction.accurate.fit import (
     fit_readout,
     loss_slopes,
     shared_hessian,
     with_ridge,
 )
-from constructor.geometry.products import padded
 from constructor.support.parallel import checkpoint
 
 
 def add_faces(
     view: View,
+    store: FeatureStore,
     y: np.ndarray,
     faces: Faces,
     weights: np.ndarray,
@@ -26,8 +27,7 @@ def add_faces(
     rng: np.random.Generator,
 ) -> tuple[Faces, np.ndarray]:
     """``faces`` and more, ``size`` in all, and the weights of their readout."""
-    features = np.zeros((len(y), padded(1 + size)), np.float32)
-    features[:, : len(weights)] = faces.features(view.points)
+    features = store.of(faces, size)
     weights, shortfall = fit_readout(features, y, weights, c.CHOOSING_PENALTY)
     rounds = -(-(size - len(faces)) // max(c.LEAST_ADDED, size // c.CHANGED_PART))
     for added in np.array_split(np.arange(len(weights), 1 + size), rounds):
@@ -40,9 +40,9 @@ def add_faces(
         penalty = c.CHOOSING_PENALTY * len(rows) / near
         best = pool[_best_candidates(outputs, old, y[rows], shortfall[rows], penalty, len(added))]
         faces += best
-        features[:, added[0] : added[-1] + 1] = best.outputs(view.points)
+        features = store.of(faces)
         start = np.pad(weights, ((0, len(best)), (0, 0)))
-        weights, shortfall = fit_readout(features, y, start, c.CHOOSING_PENALTY)
+        weights, shortfall = fit_readout(features, y, start, c.CHOOSING_PENALTY, known=shortfall)
     return faces, weights
 
 
