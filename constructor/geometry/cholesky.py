@@ -3,7 +3,7 @@
 import numpy as np
 
 from constructor.geometry.kernels import compiled, simd
-from constructor.geometry.products import padded
+from constructor.geometry.products import add_outer, padded
 
 
 def _plain_solve(matrix: np.ndarray, ridge: float, floor: float, vector: np.ndarray) -> np.ndarray:
@@ -21,26 +21,29 @@ def solve(matrix: np.ndarray, ridge: float, floor: float, vector: np.ndarray) ->
     size = len(vector)
     # The factor is U' D U with U's rows unscaled. The vector rides along as a last column.
     factor = np.zeros((padded(size), padded(size + 1)))
-    above, inverses, lanes = np.zeros(padded(size)), np.empty(size), simd.lanes(factor)
+    above, inverses, lanes = np.empty((size, simd.HEIGHT)), np.empty(size), simd.lanes(factor)
     for i in range(size):
         row, given = factor[i, i:], matrix[i, i:size]
         for j in range(len(given)):
             row[j] = given[j]
         factor[i, size] = vector[i]
-    for i in range(size):
-        for j in range(i):
-            above[j] = -factor[j, i] * inverses[j]
-        for k in range(i - i % lanes, size + 1, lanes):
-            total = simd.zeros(factor)
-            for j in range(0, i, simd.HEIGHT):
-                total += simd.spread(above, (j,)) * simd.load_lines(factor, (j, k))
-            simd.add_lines(factor, (i, k), total)
-        inverses[i] = 1 / (max(factor[i, i], 0.0) + ridge + floor * matrix[i, i])
+    for first in range(0, size, simd.HEIGHT):
+        for j in range(first):
+            for step in range(simd.HEIGHT):
+                above[j, step] = -factor[j, np.uint64(first + step)] * inverses[j]
+        add_outer(factor, first, size + 1, above, np.int64(0), factor, first)
+        for i in range(first, min(first + simd.HEIGHT, size)):
+            for step in range(simd.HEIGHT):
+                at = np.uint64(first + step)
+                above[i, step] = -factor[at, i] * inverses[at] if first + step < i else 0.0
+            for k in range(i - i % lanes, size + 1 if i > first else 0, lanes):
+                earlier = simd.load_lines(factor, (first, k))
+                simd.add_lines(factor, (i, k), simd.spread(above, (i, 0)) * earlier)
+            inverses[i] = 1 / (max(factor[i, i], 0.0) + ridge + floor * matrix[i, i])
     result = np.empty(size)
-    for i in range(size):
-        result[i] = factor[i, size]
     for i in range(size - 1, -1, -1):
-        result[i] = value = result[i] * inverses[i]
-        for j in range(i):
-            result[j] -= factor[j, i] * value
+        total = factor[i, size]
+        for later in range(np.uint64(i + 1), np.uint64(size)):
+            total -= factor[i, later] * result[later]
+        result[i] = total * inverses[i]
     return result

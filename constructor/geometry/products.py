@@ -201,11 +201,38 @@ def scatter(
         for k in range(0, padded(width), lanes):
             centred = simd.take(points, chosen, k) - simd.load(origin, (k,))
             simd.store(sample, (i, k), shares * centred)
-    result = np.empty((padded(width), padded(width)), points.dtype)
-    for j in range(0, width, simd.HEIGHT):
-        for k in range(j - j % lanes, width, lanes):
-            total = simd.zeros(points)
-            for i in range(len(rows)):
-                total += simd.spread(sample, (i, j)) * simd.load(sample, (i, k))
-            simd.store(result, (j, k), total)
+    result = np.zeros((padded(width), padded(width)), points.dtype)
+    for first in range(0, width, simd.HEIGHT):
+        add_outer(result, first, width, sample, first, sample, len(rows))
     return result
+
+
+@compiled
+def add_outer(
+    result: np.ndarray,
+    first: int,
+    end: int,
+    left: np.ndarray,
+    column: int,
+    right: np.ndarray,
+    count: int,
+) -> None:
+    """Add ``left[:count, column:].T @ right[:count]`` to a tile's rows of ``result``.
+
+    Those start at ``first``, and get it from the diagonal to the column ``end``. Two tiles at a
+    time keep the processor busy, where the sums of one would wait for each other.
+    """
+    lanes = simd.lanes(result)
+    for k in range(first - first % lanes, end, 2 * lanes):
+        total = simd.load_lines(result, (first, k))
+        if k + lanes < end:
+            other = simd.load_lines(result, (first, k + lanes))
+            for i in range(count):
+                shares = simd.spread(left, (i, column))
+                total += shares * simd.load(right, (i, k))
+                other += shares * simd.load(right, (i, k + lanes))
+            simd.store(result, (first, k + lanes), other)
+        else:
+            for i in range(count):
+                total += simd.spread(left, (i, column)) * simd.load(right, (i, k))
+        simd.store(result, (first, k), total)
