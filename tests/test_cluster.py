@@ -41,7 +41,7 @@ def on_cluster(client, monkeypatch):
     def compare(job):
         alone, modules = job(), set()
 
-        def watched(workers, function, tasks):
+        def watched(workers, function, tasks, *options):
             def located(shared, task):
                 try:
                     remote = bool(distributed.get_worker())
@@ -49,7 +49,7 @@ def on_cluster(client, monkeypatch):
                     remote = False
                 return remote, function(shared, task)
 
-            for remote, result in run(workers, located, tasks):
+            for remote, result in run(workers, located, tasks, *options):
                 modules.update([function.__module__] * remote)
                 yield result
 

@@ -43,11 +43,11 @@ def least_change_plane(
     many features, whitened rows are almost orthogonal, so each can be moved almost alone. The
     caller has to check the result: rows that ask too much are left short.
     """
-    return _move.on(points)(points, rows, aims, plane, whitening.centre, whitening.lower)
+    return least_change.on(points)(points, rows, aims, plane, whitening.centre, whitening.lower)
 
 
 @compiled
-def _move(
+def least_change(
     points: np.ndarray,
     rows: np.ndarray,
     aims: np.ndarray,
@@ -55,7 +55,10 @@ def _move(
     centre: np.ndarray,
     lower: np.ndarray,
 ) -> np.ndarray:
-    """A row that has once fallen short keeps its place in ``block``, whitened, and in ``gram``."""
+    """`least_change_plane`, for kernels.
+
+    A row that has once fallen short keeps its place in ``block``, whitened, and in ``gram``.
+    """
     width, most = points.shape[1], min(len(rows), _ROUNDS * _MOST_ADDED)
     block, gram = np.empty((most, width), points.dtype), np.empty((0, 0), points.dtype)
     wanted, sides, working = np.empty(most), np.empty(most), np.zeros(most, np.int64)

@@ -12,6 +12,8 @@ from constructor.geometry.kernels import compiled, simd
 PAD = 16  # A multiple of the height and of the width of any tile.
 _AHEAD = 16  # Rows are fetched so many places before their turn,
 _CACHED = 2**18  # unless the matrix has so few values that it stays in the cache anyway.
+_CLOSE = 2**12  # So many values stay in the closest cache.
+_SAMPLE = 512  # So many rows give a mean that is good enough to start from.
 # A plane that is all but level has scores that differ by the rounding of its offset alone.
 _BLUR = 4
 
@@ -33,10 +35,31 @@ def ball_scores(
     return _ball_scores.on(points)(points, rows, planes, radii, side)
 
 
+def mean_row(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The mean of ``points[rows]``, from a sample if there are many."""
+    return sampled_mean.on(points)(points, rows)
+
+
 @compiled
 def padded(count: int) -> int:
     """``count``, rounded up so that tiles fit."""
     return (count + PAD - 1) // PAD * PAD
+
+
+@compiled(plain=np.append)
+def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Two lists of rows as one. numba's own ``concatenate`` is slow to compile."""
+    rows = np.empty(len(first) + len(second), np.int64)
+    copy(rows[: len(first)], first)
+    copy(rows[len(first) :], second)
+    return rows
+
+
+@compiled(plain=np.copyto)
+def copy(line: np.ndarray, values: np.ndarray) -> None:
+    """``line[:] = values``, which is slow to compile too."""
+    for i in range(len(values)):
+        line[i] = values[i]
 
 
 @compiled
@@ -50,22 +73,24 @@ def row_scores(points: np.ndarray, rows: np.ndarray, plane: np.ndarray) -> np.nd
     """`scores`, for kernels."""
     width, far = points.shape[1], _is_far(points)
     normal, result = np.empty(padded(width + 1), points.dtype), np.empty(len(rows), points.dtype)
-    level = True
+    level, whole = True, width - width % simd.lanes(points)
     for k in range(len(normal)):
         normal[k] = plane[k] if k < width else 0.0
         level &= normal[k] == 0
     if level or width <= simd.lanes(points):
         for i in range(0, len(rows), simd.HEIGHT):
-            total = simd.take(points, simd.choose(rows, i), 0) * simd.load(normal, (0,))
+            total = simd.take(points, simd.choose(rows, i), 0) * simd.load_whole(normal, (0,))
             simd.store_sums(result, (i,), total)
     else:
         for i in range(0, len(rows), simd.HEIGHT):
             chosen, total = simd.choose(rows, i), simd.zeros(points)
             coming = simd.choose(rows, i + _AHEAD) if far else chosen
-            for k in range(0, width, simd.lanes(points)):
+            for k in range(0, whole, simd.lanes(points)):
                 if far:
                     simd.prefetch(points, coming, k)
-                total += simd.take(points, chosen, k) * simd.load(normal, (k,))
+                total += simd.take_whole(points, chosen, k) * simd.load_whole(normal, (k,))
+            if whole < width:
+                total += simd.take(points, chosen, whole) * simd.load_whole(normal, (whole,))
             simd.store_sums(result, (i,), total)
     offset = points.dtype.type(plane[width])
     for i in range(len(rows)):
@@ -88,17 +113,22 @@ def products(points: np.ndarray, rows: np.ndarray, others: np.ndarray, lower: bo
         return result
     for i in range(0, len(rows), simd.HEIGHT):
         chosen = simd.choose(rows, i)
-        width = min(i + simd.HEIGHT, others.shape[1]) if lower else others.shape[1]
+        width = min(i + simd.HEIGHT if lower else points.shape[1], points.shape[1], others.shape[1])
+        whole = width - width % simd.lanes(points)
         coming = simd.choose(rows, i + _AHEAD) if far else chosen
         for one in range(0, len(others), 2):
             two = min(one + 1, len(others) - 1)
             total = other_total = simd.zeros(points)
-            for k in range(0, width, simd.lanes(points)):
+            for k in range(0, whole, simd.lanes(points)):
                 if far and one == 0:
                     simd.prefetch(points, coming, k)
-                tile = simd.take(points, chosen, k)
-                total += tile * simd.load(others, (one, k))
-                other_total += tile * simd.load(others, (two, k))
+                tile = simd.take_whole(points, chosen, k)
+                total += tile * simd.load_whole(others, (one, k))
+                other_total += tile * simd.load_whole(others, (two, k))
+            if whole < width:
+                tile = simd.take(points, chosen, whole)
+                total += tile * simd.load(others, (one, whole))
+                other_total += tile * simd.load(others, (two, whole))
             simd.store_sums(result, (one, i), total)
             simd.store_sums(result, (two, i), other_total)
     return result
@@ -139,13 +169,21 @@ def _ball_scores(
     return result
 
 
+@compiled
+def reach(
+    points: np.ndarray, rows: np.ndarray, plane: np.ndarray, radii: np.ndarray, side: int
+) -> np.ndarray:
+    """`ball_scores` for one plane."""
+    return _ball_scores(points, rows, plane[np.newaxis], radii, side)[0]
+
+
 @compiled(plain=lambda x, rows, w, origin: w[: len(rows)] @ (x[rows, : len(origin)] - origin))
 def weighted_sum(
     points: np.ndarray, rows: np.ndarray, weights: np.ndarray, origin: np.ndarray
 ) -> np.ndarray:
     """``weights @ (points[rows, : len(origin)] - origin)``, with ``weights`` `padded` by zeros."""
     width, far = len(origin), _is_far(points)
-    total = np.zeros(padded(width), points.dtype)
+    total, whole = np.zeros(padded(width), points.dtype), width - width % simd.lanes(points)
     if width <= simd.lanes(points):
         lines = simd.zeros(points)
         for i in range(0, len(rows), simd.HEIGHT):
@@ -156,12 +194,24 @@ def weighted_sum(
     for i in range(0, len(rows), simd.HEIGHT):
         chosen, shares = simd.choose(rows, i), simd.spread(weights, (i,))
         coming = simd.choose(rows, i + _AHEAD) if far else chosen
-        for k in range(0, width, simd.lanes(points)):
+        for k in range(0, whole, simd.lanes(points)):
             if far:
                 simd.prefetch(points, coming, k)
-            centred = simd.take(points, chosen, k) - simd.load(origin, (k,))
+            centred = simd.take_whole(points, chosen, k) - simd.load_whole(origin, (k,))
             simd.add_lines(total, (k,), shares * centred)
+        if whole < width:
+            centred = simd.take(points, chosen, whole) - simd.load(origin, (whole,))
+            simd.add_lines(total, (whole,), shares * centred)
     return total[:width]
+
+
+@compiled
+def sampled_mean(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`mean_row`, for kernels."""
+    sample = rows[:: 1 + len(rows) // _SAMPLE].copy()
+    shares = np.zeros(padded(len(sample)), points.dtype)
+    shares[: len(sample)] = 1 / len(sample)
+    return weighted_sum(points, sample, shares, np.zeros(points.shape[1], points.dtype))
 
 
 @compiled(plain=lambda points, rows, weights, width: weights @ points[rows, :width])
@@ -194,16 +244,18 @@ def scatter(
     The ``roots`` are `padded` with zeros, and so is the result.
     """
     width, lanes = points.shape[1], simd.lanes(points)
-    sample = np.empty((padded(len(rows)), padded(width)), points.dtype)
-    for i in range(0, len(rows), simd.HEIGHT):
-        chosen = simd.choose(rows, i)
-        shares = simd.spread(roots, (i,))
-        for k in range(0, padded(width), lanes):
-            centred = simd.take(points, chosen, k) - simd.load(origin, (k,))
-            simd.store(sample, (i, k), shares * centred)
+    step = padded(max(_CLOSE // padded(width), 2 * PAD))
+    sample = np.empty((step, padded(width)), points.dtype)
     result = np.zeros((padded(width), padded(width)), points.dtype)
-    for first in range(0, width, simd.HEIGHT):
-        add_outer(result, first, width, sample, first, sample, len(rows))
+    for start in range(0, len(rows), step):
+        count = min(step, len(rows) - start)
+        for i in range(0, count, simd.HEIGHT):
+            chosen, shares = simd.choose(rows, start + i), simd.spread(roots, (start + i,))
+            for k in range(0, width, lanes):
+                centred = simd.take(points, chosen, k) - simd.load(origin, (k,))
+                simd.store(sample, (i, k), shares * centred)
+        for first in range(0, width, simd.HEIGHT):
+            add_outer(result, first, width, sample, first, sample, count)
     return result
 
 
@@ -229,10 +281,10 @@ def add_outer(
             other = simd.load_lines(result, (first, k + lanes))
             for i in range(count):
                 shares = simd.spread(left, (i, column))
-                total += shares * simd.load(right, (i, k))
-                other += shares * simd.load(right, (i, k + lanes))
+                total += shares * simd.load_whole(right, (i, k))
+                other += shares * simd.load_whole(right, (i, k + lanes))
             simd.store(result, (first, k + lanes), other)
         else:
             for i in range(count):
-                total += simd.spread(left, (i, column)) * simd.load(right, (i, k))
+                total += simd.spread(left, (i, column)) * simd.load_whole(right, (i, k))
         simd.store(result, (first, k), total)

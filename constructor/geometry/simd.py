@@ -1,9 +1,9 @@
 """SIMD operations for compiled loops, whose rows are too short for the compiler to vectorise well.
 
 A *tile* is `HEIGHT` vectors of `lanes` numbers, held in registers, with ``+``, ``-`` and ``*``.
-Arrays are C-contiguous, and ``at`` is a tuple of indices. A vector that reaches past the end of its
-row is filled up with zeros. Nothing else is checked. Only a kernel that is being compiled imports
-this module.
+Arrays are C-contiguous, and ``at`` is a tuple of indices. Only `load`, `take` and `store_sums` stop
+at the end of a row, at the price of a branch, and fill up with zeros. The others need whole
+vectors. Nothing else is checked. Only a kernel that is being compiled imports this module.
 """
 
 import operator
@@ -56,20 +56,26 @@ class _Array:
         start = builder.mul(row[0], self.width) if row else place.type(0)
         return builder.gep(self.data, [builder.add(start, place)])
 
-    def load(self, addresses: list[Any], column: Any) -> Any:
-        """A tile of the vectors at ``addresses``, which all lie in that ``column``."""
+    def load(self, addresses: list[Any], column: Any = None) -> Any:
+        """A tile of the vectors at ``addresses``. Those in a ``column`` may be cut short."""
         builder, kind = self.builder, _vector_type(self.kind.dtype)
         pointers = [builder.bitcast(address, kind.as_pointer()) for address in addresses]
+        if column is None:
+            return _pack(builder, [builder.load(p, align=1) for p in pointers])
         tile = cgutils.alloca_once(builder, ir.ArrayType(kind, HEIGHT))
         left = builder.sub(self.width, column)
         with builder.if_else(builder.icmp_signed(">=", left, left.type(kind.count))) as ways:
             with ways[0]:
-                builder.store(_pack(builder, [builder.load(p, align=1) for p in pointers]), tile)
+                builder.store(self.load(addresses), tile)
             with ways[1]:
                 rest = _INT(1), self._mask(column, kind.count), kind(None)
                 vectors = [self._masked("load", kind, kind, p, *rest) for p in pointers]
                 builder.store(_pack(builder, vectors), tile)
         return builder.load(tile)
+
+    def store_whole(self, vector: Any, *index: Any) -> None:
+        pointer = self.builder.bitcast(self.address(*index), vector.type.as_pointer())
+        self.builder.store(vector, pointer, align=1)
 
     def store(self, vector: Any, *index: Any) -> None:
         builder, kind = self.builder, vector.type
@@ -160,13 +166,24 @@ def load(_: Any, array: Any, at: Any) -> _Typed:
 
 
 @intrinsic
+def load_whole(_: Any, array: Any, at: Any) -> _Typed:
+    """`load`, for a vector that lies within its row."""
+
+    @_on_array(_Tile(array.dtype), array, _index(array))
+    def write(_: Any, array: _Array, at: list[Any]) -> Any:
+        return array.load([array.address(*at)])
+
+    return write
+
+
+@intrinsic
 def load_lines(_: Any, matrix: Any, at: Any) -> _Typed:
     """A tile from `HEIGHT` rows of ``matrix``, which must all exist."""
 
     @_on_array(_Tile(matrix.dtype), matrix, _index(matrix))
     def write(builder: Any, matrix: _Array, at: list[Any]) -> Any:
         rows = (builder.add(at[0], at[0].type(step)) for step in range(HEIGHT))
-        return matrix.load([matrix.address(row, at[1]) for row in rows], at[1])
+        return matrix.load([matrix.address(row, at[1]) for row in rows])
 
     return write
 
@@ -206,6 +223,17 @@ def take(_: Any, matrix: Any, chosen: Any, column: Any) -> _Typed:
 
 
 @intrinsic
+def take_whole(_: Any, matrix: Any, chosen: Any, column: Any) -> _Typed:
+    """`take`, for vectors that lie within their rows."""
+
+    @_on_array(_Tile(matrix.dtype), matrix, _CHOICE, types.intp)
+    def write(_: Any, matrix: _Array, chosen: list[Any], column: Any) -> Any:
+        return matrix.load([matrix.address(row, column) for row in chosen])
+
+    return write
+
+
+@intrinsic
 def prefetch(_: Any, matrix: Any, chosen: Any, column: Any) -> _Typed:
     """Start to bring into the cache what `take` will read."""
 
@@ -238,7 +266,7 @@ def store(_: Any, matrix: Any, at: Any, tile: Any) -> _Typed:
     @_on_array(types.none, matrix, _index(matrix), _Tile(matrix.dtype))
     def write(builder: Any, matrix: _Array, at: list[Any], tile: list[Any]) -> None:
         for step, vector in enumerate(tile):
-            matrix.store(vector, builder.add(at[0], at[0].type(step)), at[1])
+            matrix.store_whole(vector, builder.add(at[0], at[0].type(step)), at[1])
 
     return write
 
@@ -252,8 +280,8 @@ def add_lines(_: Any, array: Any, at: Any, tile: Any) -> _Typed:
         while len(tile) > 1:
             pairs = zip(tile[::2], tile[1::2], strict=True)
             tile = [builder.fadd(a, b, flags=["contract"]) for a, b in pairs]
-        old = builder.extract_value(array.load([array.address(*at)], at[-1]), 0)
-        array.store(builder.fadd(old, tile[0]), *at)
+        old = builder.extract_value(array.load([array.address(*at)]), 0)
+        array.store_whole(builder.fadd(old, tile[0]), *at)
 
     return write
 

@@ -12,8 +12,15 @@ import numpy as np
 
 from constructor.geometry.cholesky import solve
 from constructor.geometry.kernels import compiled
-from constructor.geometry.products import padded, row_scores, scatter, weighted_sum
-from constructor.geometry.soft_small import SETTLED, newton
+from constructor.geometry.products import (
+    joined,
+    padded,
+    row_scores,
+    sampled_mean,
+    scatter,
+    weighted_sum,
+)
+from constructor.geometry.soft_small import SETTLED, Settings, plain_newton
 
 # The curvature comes from a sample of the rows. So many are enough, and cheap with few columns.
 _CURVATURE_ROWS, _CURVATURE_WORK = 1536, 5_000_000
@@ -35,13 +42,27 @@ class Softness(NamedTuple):
     outside_scale: float = 1.0
     steepest: float = np.inf
 
+    def settings(self) -> Settings:
+        """The same as kernels take it."""
+        return tuple(map(float, self))
 
-def between(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-    """The plane that scores -1 at the point ``inner`` and 1 at the point ``outer``."""
-    inner, outer = inner.astype(float), outer.astype(float)
-    normal = outer - inner
-    normal *= 2 / max(normal @ normal, 1e-200)
-    return np.concatenate((normal, [-normal @ (inner + outer) / 2]))
+
+def between(points: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """The plane that scores -1 at the mean of ``points[inside]``, and 1 at that of the others."""
+    return _between.on(points)(points, inside, outside)
+
+
+@compiled
+def _between(points: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    inner, outer = sampled_mean(points, inside), sampled_mean(points, outside)
+    plane, square = np.zeros(len(inner) + 1), 0.0
+    for k in range(len(inner)):
+        plane[k] = np.float64(outer[k]) - np.float64(inner[k])
+        square += plane[k] * plane[k]
+    for k in range(len(inner)):
+        plane[k] *= 2 / max(square, 1e-200)
+        plane[-1] -= plane[k] * (np.float64(inner[k]) + np.float64(outer[k])) / 2
+    return plane
 
 
 def newton_plane(
@@ -53,20 +74,20 @@ def newton_plane(
     steps: int,
 ) -> np.ndarray:
     """Improve the plane ``start`` between ``points[inside]`` and ``points[outside]``."""
-    rows = np.concatenate([inside, outside])
-    settings = np.array(softness, float)
-    return _newton.on(points)(points, rows, len(inside), start.copy(), settings, steps)
+    return newton.on(points)(points, inside, outside, start, softness.settings(), steps)
 
 
-@compiled(fastmath=True, plain=newton)
-def _newton(
+@compiled(fastmath=True, plain=plain_newton)
+def newton(
     points: np.ndarray,
-    rows: np.ndarray,
-    split: int,
-    plane: np.ndarray,
-    settings: np.ndarray,
+    inside: np.ndarray,
+    outside: np.ndarray,
+    start: np.ndarray,
+    settings: Settings,
     steps: int,
 ) -> np.ndarray:
+    """`newton_plane`, for kernels."""
+    rows, split, plane = joined(inside, outside), len(inside), start.copy()
     count, width = len(rows), points.shape[1]
     shortfall = row_scores(points, rows, plane)
     for i in range(count):

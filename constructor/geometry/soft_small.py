@@ -3,21 +3,22 @@
 import numpy as np
 
 SETTLED = 0.1  # The last step changes the rows that fall short by less, in a sum of squares.
+Settings = tuple[float, ...]
 
 
-def newton(
+def plain_newton(
     points: np.ndarray,
-    rows: np.ndarray,
-    split: int,
-    plane: np.ndarray,
-    settings: np.ndarray,
+    inside: np.ndarray,
+    outside: np.ndarray,
+    start: np.ndarray,
+    settings: Settings,
     steps: int,
 ) -> np.ndarray:
-    """Improve ``plane`` between the first ``split`` of the ``rows`` and the others."""
-    price, outside_weight, inside_scale, outside_scale, steepest = settings.tolist()
-    chosen, inside = points[rows].astype(float), np.arange(len(rows)) < split
-    sign = np.where(inside, 1.0, -1.0)
-    full, scale = outside_weight ** (-sign / 2), np.where(inside, inside_scale, outside_scale)
+    """Improve the plane ``start`` between ``points[inside]`` and ``points[outside]``."""
+    price, outside_weight, inside_scale, outside_scale, steepest = settings
+    rows, plane = np.concatenate([inside, outside]), start.copy()
+    chosen, sign = points[rows].astype(float), np.repeat([1.0, -1.0], [len(inside), len(outside)])
+    full, scale = outside_weight ** (-sign / 2), np.where(sign > 0, inside_scale, outside_scale)
     normal, identity = plane[:-1], np.eye(points.shape[1])
     shortfall = 1 + sign * (chosen @ normal + plane[-1])
     longest, boost = min(steepest, 1e18) ** 2, 1.0
@@ -39,7 +40,8 @@ def newton(
             boost *= min(max(length / longest, 1.5), 100.0)
         rise = residual.sum() / total
         change = sign * (centred @ step + rise)
-        size = _line_search(shortfall, change, weight, ridge * normal @ step, ridge * step @ step)
+        along, across = float(ridge * normal @ step), float(ridge * step @ step)
+        size = _line_search(shortfall, change, weight, along, across)
         normal += size * step
         plane[-1] += size * (rise - centre @ step)
         shortfall += size * change

@@ -92,7 +92,7 @@ def test_small_tables_get_the_planes_that_compiled_code_finds(seed, monkeypatch)
     points = rng.normal(size=(120, 1 + seed)).astype(np.float32)
     inside, outside = np.split(np.argsort(points[:, 0] + rng.normal(size=120) / 3), [50])
     softness = soft.Softness(0.3, 0.5, 2.0, 3.0, [np.inf, 1.5][seed % 2])
-    start = soft.between(points[inside].mean(axis=0), points[outside].mean(axis=0))
+    start = soft.between(points, inside, outside)
 
     def solve():
         plane = soft.newton_plane(points, inside, outside, start, softness, 4)

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from constructor.construction.compact import tables
+from constructor.construction.compact import soft_cell, tables
 from constructor.geometry import cholesky, kernels, least_change, products
 from constructor.support.subspace import leading_axes_of, moments
 
@@ -80,7 +80,7 @@ def test_looks_through_a_table():
     table = np.random.default_rng(0).integers(-3, 4, (300, 500)).astype(np.float32)
     assert np.array_equal(tables.highest(table), table.argmax(axis=0))
     for planes in (1, 3):
-        for kernel in (tables.held_rows, tables.assigned_rows):
+        for kernel in (soft_cell.held_rows, soft_cell.assigned_rows):
             assert_twins(kernel, table[:planes], np.arange(500) * 2, planes - 1, 2.0)
 
 

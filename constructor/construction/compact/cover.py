@@ -11,8 +11,9 @@ import numpy as np
 
 from constructor.construction.compact import constants
 from constructor.construction.compact.grow import grow_cell
-from constructor.construction.compact.sketch import mean_row, sketch_cell
+from constructor.construction.compact.sketch import sketch_cell
 from constructor.construction.compact.space import Space
+from constructor.geometry.products import mean_row
 from constructor.support.parallel import Workers
 from constructor.support.progress import report
 

@@ -4,16 +4,17 @@ A face *holds* a row if the row's whole ball scores at most 0, and *shuts it out
 ball scores more than 0.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from constructor.construction.compact import constants
-from constructor.construction.compact.sketch import mean_row
 from constructor.construction.compact.space import Space
 from constructor.errors import NotProvedError
+from constructor.geometry.kernels import compiled
 from constructor.geometry.planes import Overlap, Plane
-from constructor.geometry.products import scores
+from constructor.geometry.products import mean_row, scores
 from constructor.geometry.soft import Softness, between
 
 
@@ -34,53 +35,65 @@ def place(space: Space, inside: np.ndarray, outside: np.ndarray, plane: np.ndarr
     number that one more face can always deal with. The loss is the same for the rows inside.
     """
     inner, outer = space.reach(inside, plane, 1), space.reach(outside, plane, -1)
-    ranked = np.sort(outer)
-    tops = np.sort(inner)
-    first = max(int(np.searchsorted(tops, ranked[0])) - 1, 0)
-    last = int(np.searchsorted(tops, ranked[-1]))
-    if last == 0 or not np.isfinite(tops[-1] + ranked[-1]):
+    prices = constants.EASY_ROWS * (space.width + 1), constants.LOSS_WEIGHT, constants.WORTHWHILE
+    level, above, worth = _best_level.on(space.points)(np.sort(inner), np.sort(outer), *prices)
+    if not worth > 0:
         return None
-    levels = tops[first:last]
-    left = np.searchsorted(ranked, levels, "right")
-    kept = np.arange(first + 1, last + 1)
-    easy = constants.EASY_ROWS * (space.width + 1)
-    gain = np.log((len(outside) + easy) / (left + easy))
-    loss = np.log(len(inside) / kept)
-    merit = gain - constants.LOSS_WEIGHT * loss
-    if merit.max() <= constants.WORTHWHILE:
-        merit = gain / (loss + constants.WORTHWHILE) * kept
-    best = merit.argmax()
-    level = levels[best]
     moved = plane.copy()
-    moved[-1] -= (float(level) + float(ranked[left[best]])) / 2
-    worth = float(gain[best] / (constants.LOSS_WEIGHT * loss[best] + 1))
+    moved[-1] -= (float(level) + float(above)) / 2
     return Cut(moved, inner <= level, outer > level, worth)
+
+
+@compiled
+def _best_level(
+    tops: np.ndarray, ranked: np.ndarray, easy: float, loss_weight: float, worthwhile: float
+) -> tuple[float, float, float]:
+    """The last of the rising ``tops`` to hold, the first of ``ranked`` over it, and their worth.
+
+    If no level has merit enough, it is the one with most gain for its loss and most rows kept.
+    """
+    best = other = 0.0, 0.0, 0.0
+    most_merit, most_ratio, left = worthwhile, 0.0, 0
+    for kept in range(1, len(tops) + 1 if math.isfinite(tops[-1] + ranked[-1]) else 0):
+        if tops[kept - 1] >= ranked[-1]:
+            break
+        while ranked[left] <= tops[kept - 1]:
+            left += 1
+        if kept < len(tops) and tops[kept] < ranked[left]:
+            continue  # The next level holds a row more, and lets no more in.
+        gain, loss = math.log((len(ranked) + easy) / (left + easy)), math.log(len(tops) / kept)
+        found = float(tops[kept - 1]), float(ranked[left]), gain / (loss_weight * loss + 1)
+        merit, ratio = gain - loss_weight * loss, gain / (loss + worthwhile) * kept
+        if merit > most_merit:
+            best, most_merit = found, merit
+        if ratio > most_ratio:
+            other, most_ratio = found, ratio
+    return best if most_merit > worthwhile else other
 
 
 def next_face(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
     """A face that holds at least one row of ``inside`` and shuts out one of ``outside``."""
     points = space.points
-    middle = mean_row(points, inside)
-    plane = between(middle, mean_row(points, outside)) / 2
-    held, left = len(inside), len(outside)
-    for ridge in (3 * space.ridge, space.ridge):
-        # The weights are the slopes of the merit that `place` will go by.
-        weight = np.clip(
-            held / (constants.LOSS_WEIGHT * (left + constants.EASY_ROWS * (space.width + 1))),
-            0.1,
-            50,
-        )
-        softness = Softness(ridge, float(weight))
-        plane = space.fit(inside, outside, plane, softness, 5)
-        held = max(int(np.count_nonzero(scores(points, inside, plane) < 0)), 1)
-        left = int(np.count_nonzero(scores(points, outside, plane) < 0))
+    easy = constants.EASY_ROWS * (space.width + 1)
+
+    def weighed(ridge: float, held: int, left: int) -> Softness:
+        """The weights are the slopes of the merit that `place` will go by."""
+        weight = max(held, 1) / (constants.LOSS_WEIGHT * (left + easy))
+        return Softness(ridge, min(max(weight, 0.1), 50))
+
+    softness = weighed(3 * space.ridge, len(inside), len(outside))
+    plane = space.fit(inside, outside, between(points, inside, outside) / 2, softness, 5)
+    under = (int(np.count_nonzero(scores(points, rows, plane) < 0)) for rows in (inside, outside))
+    softness = weighed(space.ridge, *under)
+    plane = space.fit(inside, outside, plane, softness, 5)
     cut = place(space, inside, outside, plane)
     if cut is None or cut.worth < constants.WORTHWHILE:
         # The rows outside surround those inside, so no direction is best. Start from just one.
         sample = outside[:: 1 + len(outside) // 512]
-        far = sample[[np.square(points[sample] - middle).sum(axis=1).argmax()]]
+        offsets = points.take(sample, axis=0) - mean_row(points, inside)
+        far = sample[[np.vecdot(offsets, offsets).argmax()]]
         alone = Softness(space.ridge, float(len(inside)), 1.0, 1e9)
-        plane = space.fit(inside, far, between(middle, points[far[0]]), alone, 4)
+        plane = space.fit(inside, far, between(points, inside, far), alone, 4)
         if np.count_nonzero(scores(points, outside, plane) > 0) > 1:
             plane = space.fit(inside, outside, plane, softness, 5)
         other = place(space, inside, outside, plane)
@@ -111,7 +124,7 @@ def _bisect(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
         margin = space.radii[pair] - space.slack[pair]
         space.slack[pair] = min(space.slack[pair], max(gap / 2.1 - margin, 0) / 2)
         space.radii[pair] = margin + space.slack[pair]
-    cut = place(space, inside, outside, between(space.points[row], space.points[rival]))
+    cut = place(space, inside, outside, between(space.points, inside[:1], np.array([rival])))
     if cut is None:
         raise NotProvedError("Two rows of different classes are too close.", (row, rival))
     return cut

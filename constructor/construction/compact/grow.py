@@ -1,5 +1,6 @@
 """One cell: few faces that shut out every given row of other classes, and hold many of its own."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from constructor.construction.compact.face import centred, next_face
 from constructor.construction.compact.sketch import sketch_cell
 from constructor.construction.compact.sketch_faces import faces_from_sketch
 from constructor.construction.compact.space import Space
+from constructor.geometry.kernels import compiled
 from constructor.geometry.planes import separate_rows
 from constructor.geometry.soft import Softness
 from constructor.support.parallel import Workers, checkpoint
@@ -127,7 +129,7 @@ def _refine(
     old = len(grown.reused)
     planes = np.array([in_use[face] for face in grown.reused] + grown.planes)
     loses, shuts = space.passes(inside, planes, 1), space.passes(outside, planes, -1)
-    lost_by, shut_by = loses.sum(axis=0), shuts.sum(axis=0)
+    lost_by, shut_by = loses.sum(axis=0, dtype=np.int32), shuts.sum(axis=0, dtype=np.int32)
     if not shut_by.all() or lost_by.all():
         return grown  # A row lies within rounding of a face, and the two sums disagree on it.
     kept_faces = np.ones(len(planes), bool)
@@ -143,17 +145,19 @@ def _refine(
             continue
         else:
             free = lost_by == loses[face]
+            if not (lost := np.count_nonzero(loses[face] & free)):
+                continue
             plane = _turn(space, inside[free], required, planes[face])
             if plane is None:
                 continue
             now_loses = space.reach(inside, plane, 1) > 0
             now_shuts = space.reach(outside, plane, -1) > 0
-            worse = np.count_nonzero(now_loses & free) > np.count_nonzero(loses[face] & free)
+            worse = np.count_nonzero(now_loses & free) > lost
             if worse or (alone & ~now_shuts).any():
                 continue
             planes[face] = plane
-        lost_by += now_loses.astype(int) - loses[face]
-        shut_by += now_shuts.astype(int) - shuts[face]
+        lost_by += now_loses.view(np.int8) - loses[face].view(np.int8)
+        shut_by += now_shuts.view(np.int8) - shuts[face].view(np.int8)
         loses[face], shuts[face] = now_loses, now_shuts
     reused = [face for face, kept in zip(grown.reused, kept_faces, strict=False) if kept]
     return Growth(reused, list(planes[old:][kept_faces[old:]]), inside[lost_by == 0])
@@ -169,8 +173,22 @@ def _turn(
         if (exact := centred(space, inside, required, solved)) is not None:
             return exact
     plane = space.fit(inside, required, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 4)
-    inner, lowest = space.reach(inside, plane, 1), space.reach(required, plane, -1).min()
-    if not inner.min() < lowest:
-        return None
-    plane[-1] -= (float(inner[inner < lowest].max()) + float(lowest)) / 2
-    return plane
+    inner, outer = space.reach(inside, plane, 1), space.reach(required, plane, -1)
+    plane[-1] -= _middle_under.on(space.points)(inner, outer)
+    return plane if math.isfinite(plane[-1]) else None
+
+
+def _plain_middle(inner: np.ndarray, outer: np.ndarray) -> float:
+    lowest = outer.min()
+    return (float(inner.max(where=inner < lowest, initial=-np.inf)) + float(lowest)) / 2
+
+
+@compiled(plain=_plain_middle)
+def _middle_under(inner: np.ndarray, outer: np.ndarray) -> float:
+    """Half way from the least of ``outer`` to the next of ``inner`` under it, or to -inf."""
+    lowest, top = np.inf, -np.inf
+    for score in outer:
+        lowest = min(lowest, score)
+    for score in inner:
+        top = score if top < score < lowest else top
+    return (top + lowest) / 2

@@ -7,9 +7,10 @@ can be split into groups that each get a plane with room for the margin.
 import numpy as np
 
 from constructor.construction.compact.face import centred
-from constructor.construction.compact.sketch import spread_along
+from constructor.construction.compact.sketch import halving_plane
 from constructor.construction.compact.space import Space
 from constructor.geometry.planes import separate_rows
+from constructor.geometry.products import scores
 from constructor.support.parallel import checkpoint
 
 
@@ -38,11 +39,9 @@ def _halves(
     points: np.ndarray, group: np.ndarray, support: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Two parts of ``group``, which share out the ``support``: the places of its closest rows."""
-    closest = points[group[support]]
     first = np.zeros(len(group), bool)
     if len(support) > 1:
-        direction = spread_along(closest, rng) @ closest
-        first = points[group] @ direction > closest.mean(axis=0) @ direction
+        first = scores(points, group, halving_plane(points, group[support], rng)) > 0
     if first.all() or not first.any():
         first = np.arange(len(group)) == (support[0] if len(support) else 0)
     return [group[first], group[~first]]

@@ -1,5 +1,6 @@
 """From a cover to finished faces: each solved again for its own rows, then normalised."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -11,10 +12,12 @@ from constructor.construction.compact.cover import Cover
 from constructor.construction.compact.face import centred
 from constructor.construction.compact.space import Space
 from constructor.construction.compact.tables import highest
-from constructor.geometry.least_change import least_change_plane
+from constructor.geometry.kernels import compiled, is_small
+from constructor.geometry.least_change import least_change
 from constructor.geometry.planes import separate_rows
-from constructor.geometry.products import scores
-from constructor.geometry.soft import Softness
+from constructor.geometry.products import joined, reach, row_scores
+from constructor.geometry.soft import Softness, newton
+from constructor.geometry.soft_small import Settings
 from constructor.support.parallel import Workers, checkpoint
 
 
@@ -51,7 +54,7 @@ def normalise_faces(
             inside = inside[[(table[face].take(inside) + margins.take(inside)).argmax()]]
             outside = outside[[(table[face].take(outside) - margins.take(outside)).argmin()]]
         tasks.append(_Sides(found.planes[face], inside, outside, solver))
-    normalised = np.array(list(workers.run(_normalise_face, tasks)))
+    normalised = _normalise_all(workers, tasks, solver)
     found = replace(found, planes=normalised, bounds=[np.searchsorted(used, b) for b in bounds])
     if table is None:
         groups = np.array_split(normalised, 1 + len(used) // constants.FACES_A_PASS)
@@ -101,15 +104,58 @@ def _widest(space: Space, sides: _Sides) -> np.ndarray | None:
 def _refit(space: Space, sides: _Sides) -> np.ndarray | None:
     """A soft plane with a high ridge, changed as little as should put every row on its side."""
     assert space.whitening is not None
-    inside, outside = sides.inside, sides.outside
-    rows = np.concatenate([inside, outside])
+    rows, whitening = (space.points, sides.inside, sides.outside), space.whitening
+    softness = Softness(constants.FINAL_RIDGE, 1.0, 2.0, 2.0, space.steepest(sides.inside))
+    change = constants.CLEARANCE, whitening.centre, whitening.lower
+    return _soft_then_exact.on(space.points)(*rows, sides.plane, softness.settings(), *change)
+
+
+@compiled
+def _soft_then_exact(
+    points: np.ndarray,
+    inside: np.ndarray,
+    outside: np.ndarray,
+    plane: np.ndarray,
+    settings: Settings,
+    clearance: float,
+    centre: np.ndarray,
+    lower: np.ndarray,
+) -> np.ndarray:
+    rows = joined(inside, outside)
     # Newton steps start best from a plane of which a tenth of the rows fall short.
-    tenth = len(rows) // 10
-    near = np.partition(np.abs(scores(space.points, rows, sides.plane)), tenth)[tenth]
-    softness = Softness(constants.FINAL_RIDGE, 1.0, 2.0, 2.0)
-    plane = space.fit(inside, outside, sides.plane / max(near, 1e-9), softness, 8)
-    aims = np.repeat([-constants.CLEARANCE, constants.CLEARANCE], [len(inside), len(outside)])
-    return least_change_plane(space.points, rows, aims, plane, space.whitening)
+    start = plane / max(_first_decile(row_scores(points, rows, plane)), 1e-9)
+    soft, aims = newton(points, inside, outside, start, settings, np.int64(4)), np.empty(len(rows))
+    aims[: len(inside)], aims[len(inside) :] = -clearance, clearance
+    return least_change(points, rows, aims, soft, centre, lower)
+
+
+@compiled(plain=lambda values: float(np.sort(np.abs(values))[len(values) // 10]))
+def _first_decile(values: np.ndarray) -> float:
+    """Of the sizes of ``values``, to within 0.1%, by bisection. numba's sorts compile slowly."""
+    low, high = 2.0**-40, 2.0**40
+    for _ in range(16):
+        level, under = values.dtype.type(np.sqrt(low * high)), 0
+        for i in range(len(values)):
+            under += abs(values[i]) <= level
+        low, high = (low, float(level)) if under > len(values) // 10 else (float(level), high)
+    return high
+
+
+def _normalise_all(workers: Workers[Space], tasks: list[_Sides], solver: str) -> np.ndarray:
+    """A refit is one compiled call, so batches gain from threads even where the search does not."""
+    space, count, light = workers.shared, len(tasks), None
+    if _final_solver(space, solver) is _refit:
+        count, light = -(-count // constants.FACES_A_TASK), is_small(space.points)
+    # The first faces have the most rows, so each batch gets some of them.
+    batches = [tasks[first::count] for first in range(count)]
+    normalised = np.empty((len(tasks), space.width + 1))
+    for first, planes in enumerate(workers.run(_normalise_batch, batches, light)):
+        normalised[first::count] = planes
+    return normalised
+
+
+def _normalise_batch(space: Space, batch: list[_Sides]) -> np.ndarray:
+    return np.array([_normalise_face(space, sides) for sides in batch])
 
 
 def _normalise_face(space: Space, sides: _Sides) -> np.ndarray:
@@ -127,7 +173,9 @@ def _normalise_face(space: Space, sides: _Sides) -> np.ndarray:
         half = max(min(-low, high), (high - low) / 32)
         low = min(max(-half, low), high - 2 * half)
         high = low + 2 * half
-    return np.append(plane[:-1], plane[-1] - low) / max(high - low, np.finfo(float).eps)
+    plane = plane.copy()
+    plane[-1] -= low
+    return plane / max(high - low, sys.float_info.epsilon)
 
 
 def _gap(space: Space, sides: _Sides, plane: np.ndarray) -> tuple[float, float, bool]:
@@ -135,7 +183,27 @@ def _gap(space: Space, sides: _Sides, plane: np.ndarray) -> tuple[float, float, 
 
     Then follows whether the face also clears their slack.
     """
-    inner, outer = space.reach(sides.inside, plane, 1), space.reach(sides.outside, plane, -1)
-    clear, length = bool(inner.max() < 0 < outer.min()), np.sqrt(plane[:-1] @ plane[:-1])
-    low = (inner - length * space.slack.take(sides.inside)).max()
-    return float(low), float((outer + length * space.slack.take(sides.outside)).min()), clear
+    ends = _ends.on(space.points)
+    top, low = ends(space.points, sides.inside, plane, space.radii, space.slack, 1)
+    bottom, high = ends(space.points, sides.outside, plane, space.radii, space.slack, -1)
+    return low, high, top < 0 < bottom
+
+
+@compiled
+def _ends(
+    points: np.ndarray,
+    rows: np.ndarray,
+    plane: np.ndarray,
+    radii: np.ndarray,
+    slack: np.ndarray,
+    side: int,
+) -> tuple[float, float]:
+    """The furthest score towards ``side`` in the balls of the ``rows``, and without their slack."""
+    values, length = reach(points, rows, plane, radii, side), 0.0
+    for k in range(len(plane) - 1):
+        length += plane[k] * plane[k]
+    length, whole, bare = np.sqrt(length), -np.inf, -np.inf
+    for i in range(len(rows)):
+        whole = max(whole, side * float(values[i]))
+        bare = max(bare, side * float(values[i]) - length * slack[rows[i]])
+    return side * whole, side * bare

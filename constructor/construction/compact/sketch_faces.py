@@ -7,11 +7,11 @@ import numpy as np
 from constructor.construction.compact import constants
 from constructor.construction.compact.face import place
 from constructor.construction.compact.margin_faces import margin_faces, needed
-from constructor.construction.compact.sketch import sharpen, spread_along
+from constructor.construction.compact.sketch import halving_plane, sharpen
 from constructor.construction.compact.space import Space
 from constructor.construction.compact.tables import highest
 from constructor.geometry.least_change import least_change_plane
-from constructor.geometry.products import score_table
+from constructor.geometry.products import score_table, scores
 from constructor.support.parallel import Workers
 
 
@@ -129,7 +129,8 @@ def _groups(points: np.ndarray, rows: np.ndarray, most: int) -> list[np.ndarray]
     count = -(-len(rows) // most)
     if count <= 1:
         return [rows] * count
-    ranked = rows[np.argsort(spread_along(points[rows], np.random.default_rng(0)))]
+    plane = halving_plane(points, rows, np.random.default_rng(0))
+    ranked = rows[np.argsort(scores(points, rows, plane))]
     cut = len(rows) * (count // 2) // count
     return _groups(points, ranked[:cut], most) + _groups(points, ranked[cut:], most)
 

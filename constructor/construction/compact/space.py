@@ -3,14 +3,15 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from constructor.construction.compact import constants
+from constructor.geometry.kernels import compiled
 from constructor.geometry.least_change import Whitening, fit_whitening
-from constructor.geometry.products import ball_scores, products
+from constructor.geometry.products import ball_scores, products, reach
 from constructor.geometry.soft import Softness, newton_plane
 from constructor.support.parallel import in_threads
 from constructor.support.subspace import leading_axes, leading_axes_of, moments
@@ -38,12 +39,12 @@ class Space:
     thrift: float
     jobs: int | None
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of features."""
         return int(self.points.shape[1])
 
-    @property
+    @cached_property
     def ridge(self) -> float:
         """The price of a steep face. A plane with few unknowns has little room to overfit."""
         thrift = self.thrift if self.axes is None else 1.0
@@ -51,8 +52,7 @@ class Space:
 
     def steepest(self, rows: np.ndarray) -> float:
         """The largest ``|w|`` at which scores of -1 and 1 still clear most of these rows' balls."""
-        radii = self.radii.take(rows[:256])
-        return 0.8 * len(radii) / max(float(radii.sum()), 1e-18)
+        return 0.8 / max(float(_mean.on(self.points)(self.radii, rows[:256])), 1e-18)
 
     def fit(
         self,
@@ -78,7 +78,7 @@ class Space:
 
     def reach(self, rows: np.ndarray, plane: np.ndarray, side: int) -> np.ndarray:
         """The highest (``side`` 1) or lowest (-1) score in the ball round each of ``rows``."""
-        return ball_scores(self.points, rows, plane[None], self.radii, side)[0]
+        return reach.on(self.points)(self.points, rows, plane, self.radii, side)
 
     def reaches(self, rows: np.ndarray, planes: np.ndarray, side: int) -> np.ndarray:
         """`reach` for several planes, with shape (planes, rows). ``side`` 0 gives the scores."""
@@ -195,6 +195,14 @@ def _variation(
     ]
     axes, whitening = in_threads(operator.call, tasks, jobs)
     return axes, whitening
+
+
+@compiled(plain=lambda values, rows: values[rows].sum() / len(rows))
+def _mean(values: np.ndarray, rows: np.ndarray) -> float:
+    total = 0.0
+    for row in rows:
+        total += values[row]
+    return total / len(rows)
 
 
 def _lengths(points: np.ndarray) -> np.ndarray:
