@@ -39,14 +39,14 @@ THREADED_BOX_SIZE = 2**17  # The same for one box: small ones spend their time w
 
 # Sketches. A soft plane aims at scores of -1 inside and 1 outside.
 SKETCH_RIDGE, SKETCH_PRICE = 12.0, 0.3  # Against a face's ridge; rows to win for each unknown.
-WIDE_RIDGE, WIDE_PRICE = 20.0, 20.0  # The same in the leading axes, with the price in rows.
+WIDE_RIDGE, WIDE_PRICE = 20.0, 24.0  # The same in the leading axes, with the price in rows.
 FAR = 1.0  # A row that clears its aim by this much has no say in a few further steps.
 SHARPENING_STAGES = 3  # Each lowers the ridge, so that fewer rows stay on the wrong side.
 LEAST_HELD = 0.3  # A sketch that holds a smaller share of its rows has missed their shape.
 
 # Soft planes that are made exact by least changes.
 MOST_WHITENED = 4096  # More features are too dear to whiten.
-ADDED_VARIANCE = 0.025  # About what the change may add to the scores of unseen rows.
+ADDED_VARIANCE = 0.028  # About what the change may add to the scores of unseen rows.
 FEATURES_PER_CAPPED_ROW = 24  # A cap round more rows would take in many unseen ones too.
 CLEARANCE = 0.05  # The score that a changed face gives each row: small, so the change is too.
 
