@@ -6,6 +6,7 @@ import numpy as np
 
 from constructor.construction.accurate import constants as c
 from constructor.construction.accurate.faces import Faces, Response
+from constructor.construction.accurate.group_planes import group_planes
 from constructor.support.subspace import leading_axes
 
 
@@ -72,10 +73,13 @@ def draw_candidates(
     A plane comes facing both ways and with each shift, and its values have deviation 1.
     """
     sample = view.points[rng.integers(len(y), size=c.MEASURED_ROWS)]
-    solved = _group_planes(view, y, rows, shortfall, rng)
+    solved = group_planes(view.points[:, : view.solved], y, rows, shortfall, rng)
     given = rng.permutation(len(view.offsets))[: c.GIVEN_A_POOL]
     along = np.eye(len(view.offsets), sample.shape[1], view.columns.stop, np.float32)[given]
-    normals, offsets = np.vstack([solved[0], along]), np.append(solved[1], view.offsets[given])
+    normals = np.vstack(
+        [np.pad(solved[:, :-1], ((0, 0), (0, along.shape[1] - view.solved))), along]
+    )
+    offsets = np.append(solved[:, -1], view.offsets[given])
     normals, offsets = _divided(normals, offsets, (sample @ normals.T).std(axis=0))
     ways = [(sign, shift) for sign in (1, -1) for shift in c.SHIFTS]
     planes = Faces(
@@ -84,52 +88,6 @@ def draw_candidates(
         response,
     )
     return planes + Faces(*_cuts(view, rows, sample, rng), response) if view.columns else planes
-
-
-def _group_planes(
-    view: View, y: np.ndarray, rows: np.ndarray, shortfall: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Ridge planes, each between a missed row's neighbours in its class and in its rival's."""
-    chance = np.clip(shortfall.max(axis=1), 1e-6, 1).astype(float)
-    anchors = rng.choice(len(rows), (len(c.GROUPS), c.PLANES_A_GROUP), p=chance / chance.sum())
-    # Rows that are far from any border say which way a class extends.
-    rows = np.append(rows, rng.integers(len(y), size=len(rows)))
-    points, y = view.points[rows, : view.solved], y[rows]
-    squares = np.einsum("ij,ij->i", points, points)
-    normals, offsets = [], []
-    distances = (squares - 2 * points[anchors.ravel()] @ points.T).reshape(*anchors.shape, -1)
-    for sizes, anchor, distance in zip(c.GROUPS, anchors, distances, strict=True):
-        rival = (shortfall[anchor] + 0.1 * rng.random(shortfall[anchor].shape)).argmax(axis=1)
-        (own, own_spread), (other, other_spread) = (
-            _nearest_group(points, distance, y == label[:, None], size)
-            for label, size in zip((y[anchor], rival), sizes, strict=True)
-        )
-        normal = own - other
-        spread = np.concatenate([own_spread, other_spread, normal[:, None] / 2], axis=1)
-        scatter = spread.transpose(0, 2, 1) @ spread
-        ridge = c.GROUP_RIDGE * np.trace(scatter, axis1=1, axis2=2) / view.solved + 1e-30
-        scatter = scatter / ridge[:, None, None] + np.eye(view.solved, dtype=np.float32)
-        normals.append(np.linalg.solve(scatter, normal[..., None])[..., 0])
-        offsets.append(-np.einsum("ij,ij->i", normals[-1], own + other) / 2)
-    padding = (0, 0), (0, view.points.shape[1] - view.solved)
-    return np.pad(np.vstack(normals), padding), np.concatenate(offsets)
-
-
-def _nearest_group(
-    points: np.ndarray, distance: np.ndarray, allowed: np.ndarray, size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each anchor, the mean of its nearest allowed rows, and a root of their covariance."""
-    size = max(1, min(size, allowed.sum(axis=1).max()))
-    distance = np.where(allowed, distance, np.inf)
-    if size == 1:
-        nearest = distance.argmin(axis=1, keepdims=True)
-    else:
-        nearest = np.argpartition(distance, size - 1, axis=1)[:, :size]
-    share = np.take_along_axis(allowed, nearest, axis=1).astype(np.float32)
-    share /= np.maximum(share.sum(axis=1, keepdims=True), 1)
-    group = points[nearest]
-    mean = share[:, None] @ group
-    return mean[:, 0], (group - mean) * np.sqrt(share)[..., None]
 
 
 def _cuts(
