@@ -111,9 +111,10 @@ def products(points: np.ndarray, rows: np.ndarray, others: np.ndarray, lower: bo
             for one in range(len(others)):
                 simd.store_sums(result, (one, i), tile * simd.load(others, (one, 0)))
         return result
+    common = min(points.shape[1], others.shape[1])
     for i in range(0, len(rows), simd.HEIGHT):
         chosen = simd.choose(rows, i)
-        width = min(i + simd.HEIGHT if lower else points.shape[1], points.shape[1], others.shape[1])
+        width = min(i + simd.HEIGHT, common) if lower else common
         whole = width - width % simd.lanes(points)
         coming = simd.choose(rows, i + _AHEAD) if far else chosen
         for one in range(0, len(others), 2):

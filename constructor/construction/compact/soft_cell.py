@@ -11,6 +11,8 @@ from constructor.geometry.products import copy, row_scores, score_table
 from constructor.geometry.soft import Softness, newton
 from constructor.geometry.soft_small import Settings
 
+_Arrays = tuple[np.ndarray, ...]
+
 
 @dataclass(eq=False)
 class SoftCell:
@@ -33,17 +35,20 @@ class SoftCell:
         inner = score_table(points, inside, planes)
         return cls(points, inside, outside[near], planes, inner, outer.take(near, axis=1))
 
+    @property
+    def _arrays(self) -> _Arrays:
+        """The cell as kernels take it."""
+        return self.points, self.inside, self.outside, self.planes, self.inner, self.outer
+
     def refit(self, faces: Iterable[int], softness: Softness, steps: int) -> None:
         """Solve these planes again in turn, each against the rows that it scores highest."""
         refit, settings = _refit.on(self.points), softness.settings()
-        state = self.points, self.inside, self.outside, self.planes, self.inner, self.outer
         for face in faces:
-            refit(*state, face, constants.FAR, settings, steps)
+            refit(self._arrays, face, constants.FAR, settings, steps)
 
     def put(self, face: int, plane: np.ndarray) -> None:
         """Replace one plane."""
-        state = self.points, self.inside, self.outside, self.planes, self.inner, self.outer
-        _put.on(self.points)(*state, face, plane)
+        _put.on(self.points)(self._arrays, face, plane)
 
     def loss(self) -> float:
         """About the number of rows on the wrong side, or close to it."""
@@ -57,36 +62,17 @@ class SoftCell:
 
 
 @compiled
-def _refit(
-    points: np.ndarray,
-    inside: np.ndarray,
-    outside: np.ndarray,
-    planes: np.ndarray,
-    inner: np.ndarray,
-    outer: np.ndarray,
-    face: int,
-    far: float,
-    settings: Settings,
-    steps: int,
-) -> None:
+def _refit(cell: _Arrays, face: int, far: float, settings: Settings, steps: int) -> None:
+    points, inside, outside, planes, inner, outer = cell
     held = held_rows(inner, inside, face, -1 - 2 * far)
     assigned = assigned_rows(outer, outside, face, 1 + far)
     if len(held) and len(assigned):
-        plane = newton(points, held, assigned, planes[face], settings, steps)
-        _put(points, inside, outside, planes, inner, outer, face, plane)
+        _put(cell, face, newton(points, held, assigned, planes[face], settings, steps))
 
 
 @compiled
-def _put(
-    points: np.ndarray,
-    inside: np.ndarray,
-    outside: np.ndarray,
-    planes: np.ndarray,
-    inner: np.ndarray,
-    outer: np.ndarray,
-    face: int,
-    plane: np.ndarray,
-) -> None:
+def _put(cell: _Arrays, face: int, plane: np.ndarray) -> None:
+    points, inside, outside, planes, inner, outer = cell
     copy(planes[face], plane)
     copy(inner[face], row_scores(points, inside, plane))
     copy(outer[face], row_scores(points, outside, plane))
