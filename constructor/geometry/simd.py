@@ -304,6 +304,12 @@ def store_sums(_: Any, array: Any, at: Any, tile: Any) -> _Typed:
     return write
 
 
+@intrinsic
+def ones(_: Any, word: Any) -> _Typed:
+    """How many bits of a 64-bit ``word`` are set."""
+    return types.int64(word), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
 def _define(symbol: Any, instruction: str) -> None:
     @type_callable(symbol)
     def result_type(_: Any) -> Callable[[Any, Any], Any]:

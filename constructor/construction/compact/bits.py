@@ -14,8 +14,3 @@ def pack(table: np.ndarray) -> np.ndarray:
 def unpack(words: np.ndarray, length: int) -> np.ndarray:
     """The ``length`` truth values of one line."""
     return np.unpackbits(words.view(np.uint8), count=length).view(bool)
-
-
-def count(words: np.ndarray) -> np.ndarray:
-    """How many are true in each line."""
-    return np.bitwise_count(words).sum(axis=-1, dtype=np.int32)

@@ -64,7 +64,6 @@ LEAST_REUSED = 0.02  # The share of the rows outside that one must shut out to b
 REUSED_LOSS_WEIGHT = 20.0  # Above `LOSS_WEIGHT`, as it cannot be turned to win rows back.
 MOST_REUSED_LOSS = 0.15  # One that loses a larger share of the rows inside is hardly ever taken,
 REUSE_SAMPLE = 128  # and so many of them show that.
-REUSE_WORK = 2**32  # Multiplications that the look through them may take.
 
 # Classes that lie in patches.
 SCATTERED = 0.3  # A cell that holds a smaller share of its class is tried again from one patch.

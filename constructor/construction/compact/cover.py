@@ -11,6 +11,7 @@ import numpy as np
 
 from constructor.construction.compact import constants
 from constructor.construction.compact.grow import grow_cell
+from constructor.construction.compact.reuse import FacesInUse
 from constructor.construction.compact.sketch import sketch_cell
 from constructor.construction.compact.space import Space
 from constructor.geometry.products import mean_row
@@ -52,7 +53,8 @@ def cover(
     space = workers.shared
     order = _easiest_first(space, y, exempt)
     sketches = _first_sketches(workers, y, exempt, order, rng) if space.axes is not None else {}
-    planes: list[np.ndarray] = []
+    in_use = FacesInUse(space)
+    planes = in_use.planes
     bounds: list[np.ndarray] = []
     owners: list[int] = []
     cell_of = np.full(len(y), -1)
@@ -72,14 +74,14 @@ def cover(
             report("Growing cells", len(y) - len(open_rows), len(y))
             seed = int(rng.integers(2**32))
             sketch = sketches.pop(owner, None)
-            grown = grow_cell(workers, inside, outside, planes, seed, sketch, shares[owner])
+            grown = grow_cell(workers, inside, outside, in_use, seed, sketch, shares[owner])
             shares[owner] = len(grown.rows) / len(inside)
             cell_of[grown.rows] = len(bounds)
             added = range(len(planes), len(planes) + len(grown.planes))
             bounds.append(np.array([*grown.reused, *added], np.int64))
             owners.append(owner)
-            planes += grown.planes
             open_rows = open_rows[cell_of[open_rows] < 0]
+            in_use.add(grown.planes, open_rows)
             spent.append((len(planes) + len(bounds), len(open_rows)))
             if _least_nodes(spent, y[open_rows[~exempt[open_rows]]]) > budget:
                 raise OverBudget(len(open_rows))

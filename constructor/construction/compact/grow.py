@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from constructor.construction.compact import constants
-from constructor.construction.compact.bits import count, pack, unpack
 from constructor.construction.compact.face import centred, next_face
+from constructor.construction.compact.reuse import FacesInUse
 from constructor.construction.compact.sketch import sketch_cell
 from constructor.construction.compact.sketch_faces import faces_from_sketch
 from constructor.construction.compact.space import Space
@@ -31,7 +31,7 @@ def grow_cell(
     workers: Workers[Space],
     inside: np.ndarray,
     outside: np.ndarray,
-    in_use: list[np.ndarray],
+    in_use: FacesInUse,
     seed: int,
     sketch: np.ndarray | None,
     last_share: float,
@@ -56,7 +56,7 @@ def _grow(
     aim: np.ndarray,
     inside: np.ndarray,
     outside: np.ndarray,
-    in_use: list[np.ndarray],
+    in_use: FacesInUse,
     seed: int,
     sketch: np.ndarray | None = None,
 ) -> Growth:
@@ -66,7 +66,7 @@ def _grow(
     planes: list[np.ndarray] = []
     held, left = aim, outside
     if sketch is None:
-        reused, held, left = _reuse(space, aim, outside, in_use)
+        reused, held, left = in_use.reuse(aim, outside)
         enough = len(held) > space.width and len(left) > 4
         if len(left) and (enough or space.axes is not None):
             sketch = sketch_cell(space, held, left, seed)
@@ -93,41 +93,12 @@ def _largest_patch(space: Space, inside: np.ndarray, outside: np.ndarray, seed: 
     return inside[distances[best] <= constants.PATCH_REACH * free[best]]
 
 
-def _reuse(
-    space: Space, inside: np.ndarray, outside: np.ndarray, in_use: list[np.ndarray]
-) -> tuple[list[int], np.ndarray, np.ndarray]:
-    """Faces of earlier cells, which cost no node, with the rows that they hold and leave in."""
-    if (
-        not in_use
-        or len(in_use) * (len(inside) + len(outside)) * space.width > constants.REUSE_WORK
-    ):
-        return [], inside, outside
-    planes = np.array(in_use)
-    sample = inside[:: 1 + len(inside) // constants.REUSE_SAMPLE].copy()
-    lost = count(pack(space.passes(sample, planes, 1)))
-    fit = np.flatnonzero(lost <= constants.MOST_REUSED_LOSS * len(sample))
-    loses = pack(space.passes(inside, planes[fit], 1))
-    shuts = pack(space.passes(outside, planes[fit], -1))
-    held, left = (pack(np.ones(len(rows), bool)) for rows in (inside, outside))
-    reused = []
-    while left.any() and len(fit):
-        gain, loss = count(shuts & left) / count(left), count(loses & held) / count(held)
-        merit = gain - constants.REUSED_LOSS_WEIGHT * loss
-        best = merit.argmax()
-        if merit[best] <= constants.LEAST_REUSED:
-            break
-        reused.append(int(fit[best]))
-        held &= ~loses[best]
-        left &= ~shuts[best]
-    return reused, inside[unpack(held, len(inside))], outside[unpack(left, len(outside))]
-
-
 def _refine(
-    space: Space, inside: np.ndarray, outside: np.ndarray, in_use: list[np.ndarray], grown: Growth
+    space: Space, inside: np.ndarray, outside: np.ndarray, in_use: FacesInUse, grown: Growth
 ) -> Growth:
     """Turn each new face to win rows back, and drop idle faces."""
     old = len(grown.reused)
-    planes = np.array([in_use[face] for face in grown.reused] + grown.planes)
+    planes = np.array([in_use.planes[face] for face in grown.reused] + grown.planes)
     loses, shuts = space.passes(inside, planes, 1), space.passes(outside, planes, -1)
     lost_by, shut_by = loses.sum(axis=0, dtype=np.int32), shuts.sum(axis=0, dtype=np.int32)
     if not shut_by.all() or lost_by.all():
