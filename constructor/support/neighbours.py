@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from constructor.support.parallel import checkpoint, run_tasks
 from constructor.support.progress import report
@@ -108,6 +107,8 @@ def _near_pairs(points: np.ndarray, sides: _Sides, limit: Callable[[], float]) -
         return np.asarray((points[rows] - centre) * unit)
 
     if columns <= _TREE_WIDTH and min(map(len, sides)) > _TREE_ROWS:
+        from scipy.spatial import KDTree  # Takes longer than most proofs.
+
         tree = KDTree(centred(sides[1]), balanced_tree=False)
         for rows in ones:
             reach = limit() * unit * (1 + 1e-9) + 1e-15  # Room for the rounding of the centring.

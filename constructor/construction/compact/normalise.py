@@ -1,7 +1,7 @@
 """From a cover to finished faces: each solved again for its own rows, then normalised."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from constructor.construction.compact.tables import highest
 from constructor.geometry.kernels import compiled, is_small
 from constructor.geometry.least_change import least_change
 from constructor.geometry.planes import separate_rows
-from constructor.geometry.products import joined, reach, row_scores
+from constructor.geometry.products import copy, reach, row_scores
 from constructor.geometry.soft import Softness, newton
 from constructor.geometry.soft_small import Settings
 from constructor.support.parallel import Workers, checkpoint
@@ -29,6 +29,9 @@ class _Sides:
     inside: np.ndarray
     outside: np.ndarray
     solver: str
+
+
+_Solver = Callable[[Space, list[_Sides]], Iterator[np.ndarray | None]]
 
 
 def normalise_faces(
@@ -89,44 +92,59 @@ def _duties(
     return bounds, held, shut
 
 
-def _final_solver(space: Space, solver: str) -> Callable[[Space, _Sides], np.ndarray | None] | None:
+def _final_solver(space: Space, solver: str) -> _Solver | None:
     """With more than a few features, a soft plane does better on unseen rows than the widest."""
     if solver == "auto" and space.axes is None and space.whitening is not None:
         return _refit
     return _widest if solver != "auto" or space.width < constants.NARROW else None
 
 
-def _widest(space: Space, sides: _Sides) -> np.ndarray | None:
-    solved = separate_rows(space.points, sides.inside, sides.outside, sides.solver, tolerance=0.05)
-    return centred(space, sides.inside, sides.outside, solved)
+def _widest(space: Space, batch: list[_Sides]) -> Iterator[np.ndarray | None]:
+    for sides in batch:
+        rows = sides.inside, sides.outside
+        solved = separate_rows(space.points, *rows, sides.solver, tolerance=0.05)
+        yield centred(space, *rows, solved)
 
 
-def _refit(space: Space, sides: _Sides) -> np.ndarray | None:
-    """A soft plane with a high ridge, changed as little as should put every row on its side."""
+def _refit(space: Space, batch: list[_Sides]) -> Iterator[np.ndarray]:
+    """Soft planes with a high ridge, changed as little as should put every row on its side.
+
+    They are solved in one call, so that threads seldom wait for the GIL.
+    """
     assert space.whitening is not None
-    rows, whitening = (space.points, sides.inside, sides.outside), space.whitening
-    softness = Softness(constants.FINAL_RIDGE, 1.0, 2.0, 2.0, space.steepest(sides.inside))
-    change = constants.CLEARANCE, whitening.centre, whitening.lower
-    return _soft_then_exact.on(space.points)(*rows, sides.plane, softness.settings(), *change)
+    sets = [rows for sides in batch for rows in (sides.inside, sides.outside)]
+    rows, starts = np.concatenate(sets), np.cumsum([0, *map(len, sets)])
+    planes = np.array([sides.plane for sides in batch])
+    steepest = np.array([space.steepest(sides.inside) for sides in batch])
+    softness = Softness(constants.FINAL_RIDGE, 1.0, 2.0, 2.0).settings()
+    change = constants.CLEARANCE, space.whitening.centre, space.whitening.lower
+    solve = _soft_then_exact.on(space.points)
+    solve(space.points, rows, starts, planes, softness, steepest, *change)
+    return iter(planes)
 
 
 @compiled
 def _soft_then_exact(
     points: np.ndarray,
-    inside: np.ndarray,
-    outside: np.ndarray,
-    plane: np.ndarray,
-    settings: Settings,
+    all_rows: np.ndarray,
+    starts: np.ndarray,
+    planes: np.ndarray,
+    softness: Settings,
+    steepest: np.ndarray,
     clearance: float,
     centre: np.ndarray,
     lower: np.ndarray,
-) -> np.ndarray:
-    rows = joined(inside, outside)
-    # Newton steps start best from a plane of which a tenth of the rows fall short.
-    start = plane / max(_first_decile(row_scores(points, rows, plane)), 1e-9)
-    soft, aims = newton(points, inside, outside, start, settings, np.int64(4)), np.empty(len(rows))
-    aims[: len(inside)], aims[len(inside) :] = -clearance, clearance
-    return least_change(points, rows, aims, soft, centre, lower)
+) -> None:
+    """Replace ``planes``. Each has two runs of ``all_rows``: those inside and those outside."""
+    for face in range(len(planes)):
+        rows, plane = all_rows[starts[2 * face] : starts[2 * face + 2]], planes[face]
+        split, aims = starts[2 * face + 1] - starts[2 * face], np.empty(len(rows))
+        # Newton steps start best from a plane of which a tenth of the rows fall short.
+        start = plane / max(_first_decile(row_scores(points, rows, plane)), 1e-9)
+        settings = softness[0], softness[1], softness[2], softness[3], steepest[face]
+        soft = newton(points, rows[:split], rows[split:], start, settings, np.int64(4))
+        aims[:split], aims[split:] = -clearance, clearance
+        copy(plane, least_change(points, rows, aims, soft, centre, lower))
 
 
 @compiled(plain=lambda values: float(np.sort(np.abs(values))[len(values) // 10]))
@@ -155,13 +173,14 @@ def _normalise_all(workers: Workers[Space], tasks: list[_Sides], solver: str) ->
 
 
 def _normalise_batch(space: Space, batch: list[_Sides]) -> np.ndarray:
-    return np.array([_normalise_face(space, sides) for sides in batch])
+    solve = _final_solver(space, batch[0].solver)
+    solved = [None] * len(batch) if solve is None else solve(space, batch)
+    return np.array([_normalise_face(space, *pair) for pair in zip(batch, solved, strict=True)])
 
 
-def _normalise_face(space: Space, sides: _Sides) -> np.ndarray:
-    """The face with its gap from u = 0 to u = 1."""
+def _normalise_face(space: Space, sides: _Sides, solved: np.ndarray | None) -> np.ndarray:
+    """The face, as ``solved`` if that is of use, with its gap from u = 0 to u = 1."""
     solve = _final_solver(space, sides.solver)
-    solved = None if solve is None else solve(space, sides)
     low, high, clear = (0.0, 0.0, False) if solved is None else _gap(space, sides, solved)
     if solved is not None and (clear or solve is _widest):
         plane, soft = solved, solve is _refit
