@@ -151,11 +151,17 @@ def _ball_scores(
     points: np.ndarray, rows: np.ndarray, planes: np.ndarray, radii: np.ndarray, side: int
 ) -> np.ndarray:
     width, number = points.shape[1], points.dtype.type
-    normals = np.empty((len(planes), padded(width)), points.dtype)
-    for face in range(len(planes)):
-        for k in range(normals.shape[1]):
-            normals[face, k] = planes[face, k] if k < width else 0.0
-    result = products(points, rows, normals, np.bool_(False))
+    if len(planes) == 1:
+        # `products` gives the same sums, but takes as long for one plane as for two.
+        through_origin = planes[0].copy()
+        through_origin[width] = 0
+        result = row_scores(points, rows, through_origin)[np.newaxis]
+    else:
+        normals = np.empty((len(planes), padded(width)), points.dtype)
+        for face in range(len(planes)):
+            for k in range(normals.shape[1]):
+                normals[face, k] = planes[face, k] if k < width else 0.0
+        result = products(points, rows, normals, np.bool_(False))
     own = np.empty(len(rows), points.dtype)
     for i in range(len(rows)):
         own[i] = radii[np.uint64(rows[i])] if side else 0.0
