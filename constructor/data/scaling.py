@@ -49,10 +49,18 @@ def _extremes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _moments(features: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation, in units in which no square overflows."""
-    unit, rows = np.where(size > 0, size, 1.0), len(features)
-    mean = sum((block / unit).sum(axis=0) for block in _blocks(features)) / rows
-    variance = sum(np.square(block / unit - mean).sum(axis=0) for block in _blocks(features)) / rows
-    return mean * unit, np.sqrt(variance) * unit
+    exponent = np.frexp(size)[1].clip(-1000, 1000)
+    shares, means, squares = [], [], []
+    for block in _blocks(features):
+        values = block.astype(float)
+        values *= np.ldexp(1.0, -exponent)
+        means.append(np.einsum("ij->j", values) / len(block))
+        values -= means[-1]
+        squares.append(np.einsum("ij,ij->j", values, values) / len(block))
+        shares.append(len(block))
+    mean = np.average(means, axis=0, weights=shares)
+    variance = np.average(squares + np.square(means - mean), axis=0, weights=shares)
+    return np.ldexp(mean, exponent), np.ldexp(np.sqrt(variance), exponent)
 
 
 def _looks_like_pixels(low: np.ndarray, high: np.ndarray) -> bool:

@@ -54,6 +54,7 @@ CLEARANCE = 0.05  # The score that a changed face gives each row: small, so the 
 LOSS_WEIGHT = 10.0  # Losing 1% of the rows inside is as bad as keeping 10% of those outside.
 EASY_ROWS = 0.5  # For each unknown, the rows outside that one more face can nearly always cut off.
 WORTHWHILE = 0.1  # The least merit for which a face is worth a node.
+GOOD_SHARE = 0.5  # Of the worth of a perfect face. Where few rows are outside, so much is enough.
 
 FINAL_RIDGE = 4.0  # Above the search's, which is low so as to need few faces.
 MERGE_CANDIDATES = 3  # Faces of other cells that are tried in the place of one. More seldom fit.

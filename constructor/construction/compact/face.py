@@ -5,6 +5,7 @@ ball scores more than 0.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,8 +74,32 @@ def _best_level(
 
 def next_face(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
     """A face that holds at least one row of ``inside`` and shuts out one of ``outside``."""
-    points = space.points
-    easy = constants.EASY_ROWS * (space.width + 1)
+    best = None
+    for plane, enough in _candidates(space, inside, outside):
+        cut = place(space, inside, outside, plane)
+        if cut is not None and (best is None or cut.worth > best.worth):
+            best = cut
+        if best is not None and best.worth >= enough:
+            break
+    return best or _bisect(space, inside, outside)
+
+
+def firm_plane(
+    space: Space, inside: np.ndarray, outside: np.ndarray, start: np.ndarray
+) -> np.ndarray:
+    """A soft plane that gives up no row of ``outside``, however many of ``inside`` that costs."""
+    return space.fit(inside, outside, start, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 4)
+
+
+def _candidates(
+    space: Space, inside: np.ndarray, outside: np.ndarray
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Planes to be placed, each with the worth at which no further one is sought."""
+    points, easy = space.points, constants.EASY_ROWS * (space.width + 1)
+    good = constants.GOOD_SHARE * math.log(1 + len(outside) / easy)
+    start = between(points, inside, outside)
+    if len(outside) <= easy:
+        yield firm_plane(space, inside, outside, start), good
 
     def weighed(ridge: float, held: int, left: int) -> Softness:
         """The weights are the slopes of the merit that `place` will go by."""
@@ -82,24 +107,20 @@ def next_face(space: Space, inside: np.ndarray, outside: np.ndarray) -> Cut:
         return Softness(ridge, min(max(weight, 0.1), 50))
 
     softness = weighed(3 * space.ridge, len(inside), len(outside))
-    plane = space.fit(inside, outside, between(points, inside, outside) / 2, softness, 5)
+    plane = space.fit(inside, outside, start / 2, softness, 5)
     under = (int(np.count_nonzero(scores(points, rows, plane) < 0)) for rows in (inside, outside))
     softness = weighed(space.ridge, *under)
-    plane = space.fit(inside, outside, plane, softness, 5)
-    cut = place(space, inside, outside, plane)
-    if cut is None or cut.worth < constants.WORTHWHILE:
-        # The rows outside surround those inside, so no direction is best. Start from just one.
-        sample = outside[:: 1 + len(outside) // 512]
-        offsets = points.take(sample, axis=0) - mean_row(points, inside)
-        far = sample[[np.vecdot(offsets, offsets).argmax()]]
-        alone = Softness(space.ridge, float(len(inside)), 1.0, 1e9)
-        plane = space.fit(inside, far, between(points, inside, far), alone, 4)
-        if np.count_nonzero(scores(points, outside, plane) > 0) > 1:
-            plane = space.fit(inside, outside, plane, softness, 5)
-        other = place(space, inside, outside, plane)
-        if other is not None and (cut is None or other.worth > cut.worth):
-            cut = other
-    return cut or _bisect(space, inside, outside)
+    yield space.fit(inside, outside, plane, softness, 5), min(good, constants.WORTHWHILE)
+
+    # The rows outside surround those inside, so no direction is best. Start from just one.
+    sample = outside[:: 1 + len(outside) // 512]
+    offsets = points.take(sample, axis=0) - mean_row(points, inside)
+    far = sample[[np.vecdot(offsets, offsets).argmax()]]
+    alone = Softness(space.ridge, float(len(inside)), 1.0, 1e9)
+    plane = space.fit(inside, far, between(points, inside, far), alone, 4)
+    if np.count_nonzero(scores(points, outside, plane) > 0) > 1:
+        plane = space.fit(inside, outside, plane, softness, 5)
+    yield plane, 0.0
 
 
 def centred(

@@ -7,14 +7,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from constructor.construction.compact import constants
-from constructor.construction.compact.face import centred, next_face
+from constructor.construction.compact.face import centred, firm_plane, next_face
 from constructor.construction.compact.reuse import FacesInUse
 from constructor.construction.compact.sketch import sketch_cell
 from constructor.construction.compact.sketch_faces import faces_from_sketch
 from constructor.construction.compact.space import Space
 from constructor.geometry.kernels import compiled
 from constructor.geometry.planes import separate_rows
-from constructor.geometry.soft import Softness
 from constructor.support.parallel import Workers, checkpoint
 
 
@@ -143,7 +142,7 @@ def _turn(
         solved = separate_rows(space.points, inside, required, tolerance=0.2)
         if (exact := centred(space, inside, required, solved)) is not None:
             return exact
-    plane = space.fit(inside, required, plane, Softness(space.ridge / 3, 10.0, 1.0, 1e9), 4)
+    plane = firm_plane(space, inside, required, plane)
     inner, outer = space.reach(inside, plane, 1), space.reach(required, plane, -1)
     plane[-1] -= _middle_under.on(space.points)(inner, outer)
     return plane if math.isfinite(plane[-1]) else None
