@@ -94,11 +94,17 @@ def _least_total(sizes: np.ndarray, regions: int) -> float:
 
 def _solve_region(search: Search, task: tuple[Region, int], jobs: int | None = 1) -> Cells:
     region, regions = task
-    rows = np.concatenate([region.rows, region.neighbours])
-    points, y = search.points if regions == 1 else search.points[rows], search.y[rows]
+    if whole := regions == 1 and search.points.shape[1] > constants.WIDE:
+        rows, points = region.rows, search.points
+    else:
+        # Most passes are over the rows of one class, which are read sooner if they lie together.
+        classes = search.y[region.rows].astype(np.min_scalar_type(search.n_classes))
+        rows = np.concatenate([region.rows[classes.argsort(kind="stable")], region.neighbours])
+        points = search.points.take(rows, axis=0)
+    y = search.y[rows]
     rng = np.random.default_rng([*search.seed, rows[0]])
     margins = None if search.radii is None else search.radii[rows]
-    space = make_space(points, margins, search.thrift, rng, jobs)
+    space = make_space(points, margins, search.thrift, rng, jobs, overwrite=not whole)
     workers = Workers(space, jobs, light=points.size < constants.THREADED_SIZE)
     exempt = (y == search.default) | (np.arange(len(rows)) >= len(region.rows))
     rounds, budget = search.rounds, search.budget

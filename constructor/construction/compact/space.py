@@ -131,9 +131,14 @@ def make_space(
     margins: np.ndarray | None,
     thrift: float,
     rng: np.random.Generator,
-    jobs: int | None = 1,
+    jobs: int | None,
+    *,
+    overwrite: bool,
 ) -> Space:
-    """The space of ``rows``, each with its entry of ``margins`` as its radius."""
+    """The space of ``rows``, each with its entry of ``margins`` as its radius.
+
+    With ``overwrite``, the array ``rows`` becomes the space's own.
+    """
     width, dtype = rows.shape[1], rows.dtype
     sample = rows[:: 1 + len(rows) // 512].astype(float)
     centre = np.median(sample, axis=0) if width <= constants.WIDE else sample.mean(axis=0)
@@ -153,12 +158,12 @@ def make_space(
         centre, unit, points = np.zeros_like(centre), 1.0, np.ascontiguousarray(rows)
         lengths = np.concatenate(by_blocks(_lengths, points))
     else:
-        points = np.divide(rows, dtype.type(unit), order="C")
+        points = np.divide(rows, dtype.type(unit), out=rows if overwrite else None, order="C")
         lengths = np.concatenate(by_blocks(_lengths, points))
         points -= centre / dtype.type(unit)
 
     # Both the search's sums, about the centre, and the network's, about 0, have to be safe.
-    lengths += np.linalg.norm(centre / unit) + np.median(lengths[:512])
+    lengths += np.linalg.norm(centre / unit) + np.median(lengths[:: 1 + len(rows) // 512])
     slack = lengths * dtype.type(
         (width + 4) * np.finfo(dtype).eps * (0.25 if width > constants.WIDE else 1)
     )
