@@ -32,7 +32,7 @@ UNITS = ("file", "scaled")
 _OCTAVES = 64  # The search spans this many doublings either side of the steepest node's width.
 _INTERVAL_STEPS = 19  # Leaves a radius within 0.02% of what intervals can prove.
 _LINE_STEPS = 5
-_LEAST_BLOCK = 2**16  # Values of a layer. The bounds take many short steps, each with its overhead.
+_LEAST_BLOCK = 2**18  # Values of a layer. The bounds take many short steps, each with its overhead.
 _WORTH_A_SEARCH = 1.02
 _MOST_LINE_VALUES = 2**18  # Of classes times nodes, for each row.
 
