@@ -65,15 +65,22 @@ def on_cluster(client, monkeypatch):
     ("y", "options", "expected"),
     [
         (Y, {"method": "paper"}, {algorithm1.__name__, split.__name__}),
-        (Y, {"method": "accurate", "dtype": "int8", "max_nodes": 96}, {readout.__name__}),
         (Y, {"margin": 0.005}, set()),
         (NOISY, {"suspects": "drop"}, {"constructor.construction.suspects"}),
     ],
-    ids=["paper", "int8", "margin", "suspects"],
+    ids=["paper", "margin", "suspects"],
 )
 def test_a_build_and_its_proof(on_cluster, y, options, expected):
     modules = on_cluster(lambda: constructor.build(X, y, **options).to_onnx())
     assert modules >= {blocks.__name__, *expected}
+
+
+def test_an_integer_readout(on_cluster):
+    # On a ball in many dimensions, `accurate` is far ahead of the compact network.
+    wide = np.random.default_rng(0).normal(size=(1500, 12)).astype(np.float32)
+    y, options = np.linalg.norm(wide, axis=1) > 3.4, {"dtype": "int8", "max_nodes": 96}
+    modules = on_cluster(lambda: constructor.build(wide, y, method="accurate", **options).to_onnx())
+    assert modules >= {blocks.__name__, readout.__name__}
 
 
 def test_rows_beside_rules(on_cluster):

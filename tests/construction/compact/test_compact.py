@@ -228,3 +228,11 @@ def test_a_margin_on_noise_is_refused_long_before_the_limit(monkeypatch):
     with pytest.raises(TooLargeError, match="allows 1,000"):
         compact_cells(X, y, 2, radii=row_radii(X, y, 0.2)[0], max_nodes=1000)
     assert sum(len(cell.planes) + 1 for cell in cells) < 500
+
+
+@pytest.mark.parametrize("width", [5, 200])
+def test_the_search_leaves_the_rows_as_they_are(width):
+    X = 1000 + 50 * np.random.default_rng(0).normal(size=(300, width)).astype(np.float32)
+    given = X.copy()
+    compact_cells(X, np.arange(300) % 3, 3)
+    assert np.array_equal(X, given)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from constructor.construction.compact import face, grow, normalise, sketch, soft_cell
+from constructor.construction.compact.reuse import FacesInUse
+from constructor.construction.compact.space import make_space
 from constructor.geometry import kernels, products
 
 
@@ -14,6 +16,31 @@ def form(request, monkeypatch):
 
 def normal(seed, *shape):
     return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def space_of(rows):
+    return make_space(rows, None, 1.0, np.random.default_rng(0), 1, overwrite=False)
+
+
+def test_faces_are_reused_alike_before_and_after_half_the_rows_have_gone():
+    space = space_of(normal(0, 1000, 3))
+    x, planes = space.points, list(np.eye(4)[:3])
+    in_use = FacesInUse(space)
+    for added, open_rows in (planes[:2], np.arange(1000)), (planes[2:], np.arange(0, 1000, 3)):
+        in_use.add(added, open_rows)
+        own = (x[open_rows, :2] < -0.01).all(axis=1)
+        inside, outside = open_rows[own], open_rows[~own]
+        reused, held, left = in_use.reuse(inside, outside)
+        assert sorted(reused) == [0, 1] and np.array_equal(held, inside)
+        assert np.array_equal(left, outside[(x[outside, :2] <= 0).all(axis=1)])
+
+
+def test_one_firm_plane_cuts_off_a_few_far_rows(monkeypatch):
+    rows = normal(0, 400, 40)
+    rows[:3, 0] += 12
+    monkeypatch.setattr(face, "scores", None)  # Every further candidate calls it.
+    cut = face.next_face(space_of(rows), np.arange(3, 400), np.arange(3))
+    assert cut.holds.all() and cut.shuts_out.all()
 
 
 @pytest.mark.parametrize("seed", range(5))
