@@ -203,4 +203,8 @@ def _advice(problem: Problem, activation: Activation, short: bool) -> Iterator[s
         yield "--activation relu, which rounds least"
     if problem.options.scale == "none":
         yield "--scale auto"
+    elif (scaling := problem.scaling) is not None:
+        largest = max(np.abs(scaling.shift).max(), np.abs(scaling.factor).max())
+        if largest > np.sqrt(np.finfo(problem.points.dtype).max):
+            yield "--scale none, as the scaling of a column may overflow"
     yield "a smaller --margin" if short else "leaving out rows that almost coincide"

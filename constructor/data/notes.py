@@ -112,7 +112,7 @@ def _is_id(column: Column, values: np.ndarray) -> bool:
         return len(column.categories) == len(values)
     if values[0] == values[1] or values[0] % 1 or values[1] % 1:
         return False
-    if not named and values.max() - values.min() != len(values) - 1:
+    if not named and float(values.max()) - float(values.min()) != len(values) - 1:
         return False
     return not (values % 1).any() and len(np.unique(values)) == len(values)
 

@@ -159,3 +159,12 @@ def test_the_designs_to_fall_back_on_have_wider_gaps(method):
     assert "widened" in last.note
     assert np.abs(last.cells.normals).max() < np.abs(first.cells.normals).max() / 4
     assert realise(problem, resolve_activation("relu"), [last]).certificate.proved
+
+
+@pytest.mark.parametrize("column", [np.full(60, 2e38), np.arange(60) % 9 * 1e-37])
+def test_a_scaling_that_may_overflow_is_named_and_the_advice_works(column):
+    rng = np.random.default_rng(0)
+    X, y = np.c_[rng.normal(size=(60, 2)), column].astype(np.float32), rng.integers(3, size=60)
+    with pytest.raises(constructor.NotProvedError, match=r'scale="none", as the scaling'):
+        constructor.build(X, y)
+    assert constructor.build(X, y, scale="none").certificate.proved
