@@ -42,18 +42,20 @@ def map_blocks(
     stage: str,
     jobs: int | None,
     step: int | None = None,
+    passes: int = 1,
 ) -> np.ndarray:
     """``function`` of each block of ``rows`` rows, joined along the first axis.
 
     Without a ``step`` the blocks suit ``weights``. Neither they nor the result depend on ``jobs``.
-    ``function`` may run on a cluster, so it must have no effect but its result.
+    ``function`` may run on a cluster, so it must have no effect but its result. It takes about as
+    long as so many ``passes`` through the weights.
     """
     # Once it has freed this much, glibc keeps the blocks' memory, and need not map it anew.
     np.empty(_KEPT_BYTES, np.uint8)
     step = step or block_rows(weights)
     widths = [weights[0].shape[1], *(weight.shape[0] for weight in weights)]
     starts = range(0, rows, step)
-    count = max(1, _TASK_VALUES // (step * sum(widths)))
+    count = max(1, _TASK_VALUES // (passes * step * sum(widths)))
     tasks = [starts[first : first + count] for first in range(0, len(starts), count)]
     # One task is done sooner than its rows are sent anywhere.
     results = parallel.run_tasks(_run, _Blocks(function, rows), tasks, jobs if tasks[1:] else 1)

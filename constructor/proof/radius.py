@@ -33,7 +33,9 @@ _OCTAVES = 64  # The search spans this many doublings either side of the steepes
 _INTERVAL_STEPS = 19  # Leaves a radius within 0.02% of what intervals can prove.
 _LINE_STEPS = 5
 _LEAST_BLOCK = 2**18  # Values of a layer. The bounds take many short steps, each with its overhead.
+_PASSES = 32  # Through the weights, which a radius costs very roughly.
 _WORTH_A_SEARCH = 1.02
+_MANY_ROWS = 16  # A search for fewer does not repay the outline of a layer.
 _MOST_LINE_VALUES = 2**18  # Of classes times nodes, for each row.
 
 
@@ -168,8 +170,10 @@ class Certifier:
             return function(setting, norms, rows, block)
 
         weights = [layer.weight for layer in setting.layers]
-        step = max(block_rows(weights), _LEAST_BLOCK // max(max(w.shape) for w in weights))
-        return map_blocks(run, weights, len(X), "Certifying radii", jobs, step)
+        least = _LEAST_BLOCK // max(max(w.shape) for w in weights)
+        # The rows of one block are halved, so that a second core gets some.
+        step = min(max(block_rows(weights), least), max(-(-len(X) // 2), least // 4))
+        return map_blocks(run, weights, len(X), "Certifying radii", jobs, step, _PASSES)
 
 
 def _of_valid_rows(model: Model, X: np.ndarray, y: np.ndarray | None) -> np.ndarray | None:
@@ -208,7 +212,7 @@ def _radii_held(setting: Setting, norms: Norms | None, rows: Rows, radii: np.nda
             intervals_help = len(left) < before
         if len(left) and norms is not None:
             radius, centres = radii[place, left], centres or Centres.of(setting, rows)
-            lines = Lines(setting, norms, centres, radius, norms.outline)
+            lines = Lines(setting, norms, centres, radius, (radius, radius))
             record = np.maximum(record, np.where(lines.beaten_by_intervals(), radius, -1))
             reach = lines.reach_if_hopeful(record < radius)
             record = np.maximum(record, np.where(reach > 0, np.minimum(reach, radius), -1))
@@ -250,7 +254,8 @@ def _search_with_lines(setting: Setting, norms: Norms, rows: Rows, radii: np.nda
     for _ in range(_LINE_STEPS):
         radius = np.sqrt(low) * np.sqrt(high)
         asked = record < radius
-        reaches = Lines(setting, norms, centres, radius).reach(asked)
+        wanted = (np.zeros(len(high)), high) if len(high) >= _MANY_ROWS else None
+        reaches = Lines(setting, norms, centres, radius, wanted).reach(asked)
         record = np.maximum(record, np.minimum(reaches, radius))
         low, reach = record.min(axis=0), np.where(asked, reaches, np.inf).min(axis=0)
         high = np.maximum(low, np.minimum(high, np.maximum(reach, radius)))

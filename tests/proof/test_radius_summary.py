@@ -86,6 +86,8 @@ def test_the_outline_of_a_large_layer_changes_no_answer(network, gaps, monkeypat
         X[rng.random(X.shape) < 0.2] = np.nan
     radii = np.repeat([[0.6], [0.3], [0.1]], len(X), axis=1)
     quick = Certifier(model).first_certified(X, None, radii)
+    searched = Certifier(model).radii(X, None)
     monkeypatch.setattr("constructor.proof.bounds.norms._WORTH_AN_OUTLINE", 1000)
     assert (quick == Certifier(model).first_certified(X, None, radii)).all()
+    np.testing.assert_allclose(searched, Certifier(model).radii(X, None), rtol=1e-9)
     assert set(quick) == {0, 1, 2, 3}

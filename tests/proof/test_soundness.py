@@ -270,6 +270,14 @@ def test_an_outline_never_shortens_a_vector(network, rank):
     # The singular vectors are those on which either part of the bound is tight.
     vectors = np.hstack([np.linalg.svd(weight)[0], rng.normal(size=(300, 20))])
     true = np.square(setting.directions.T.astype(np.longdouble) @ vectors).sum(axis=0)
-    bound = Outline.of(setting).squares(vectors)
+    bound = Outline.of(setting).squares(vectors)[1]
     assert (true <= bound).all()
-    assert rank != 5 or (bound[:5] < 1.3 * true[:5]).all()
+    assert rank != 5 or (bound[:5] < 1.001 * true[:5]).all()
+
+
+@pytest.mark.parametrize("size", [1e-3, 0.3, 1.0, 10.0])
+def test_an_outline_holds_along_a_basis_that_is_not_orthonormal(size):
+    rng = np.random.default_rng(0)
+    whole, vectors = rng.normal(size=(3, 4)), rng.normal(size=(3, 20_000))
+    bound = Outline.along(whole, size * rng.normal(size=(4, 2))).squares(vectors)[1]
+    assert (np.square(whole.T @ vectors).sum(axis=0) <= bound).all()

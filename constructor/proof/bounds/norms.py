@@ -10,6 +10,7 @@ from constructor.proof.bounds.neighbourhood import TINY, Setting
 
 _LARGEST_GRAM = 1024
 _WORTH_AN_OUTLINE = 256  # Nodes, and features.
+_LOST = 2.0**-28  # Over what float64 loses in a product of 2^21 terms, as a share of the two norms.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Norms:
 
     @cached_property
     def outline(self) -> "Outline | None":
-        """That of the first layer, which a search has no use for."""
+        """That of the first layer, which a few rows have no use for."""
         return Outline.of(self.setting) if self.gram is None else None
 
 
@@ -48,12 +49,17 @@ def measure_norms(setting: Setting) -> Norms:
 class Outline:
     """Layer 1's directions D as A Q' + E, with few columns in A, for a quick bound on |D' w|.
 
-    thin: A. gain, rest: bounds on the spectral norms of Q and of E. Any A and Q would be sound.
+    As E Q is almost 0, the two parts of D' w are almost at right angles. Any Q would be sound.
+
+    thin: A. gain, rest: bounds on the spectral norms of Q and of E.
+    slip: covers rounding, and what the angle lacks. With a = |A' w|, the parts' inner product is at
+        most a |E Q| |w|, which adds at most |E Q| |w| / gain to a length of ``gain * a`` or more.
     """
 
     thin: np.ndarray
     gain: float
     rest: float
+    slip: float
 
     @classmethod
     def of(cls, setting: Setting) -> "Outline | None":
@@ -61,16 +67,29 @@ class Outline:
         whole = setting.directions
         if not setting.euclidean or min(whole.shape) < _WORTH_AN_OUTLINE:
             return None
-        start = np.random.default_rng(0).standard_normal((len(whole), min(whole.shape) // 8))
+        start = np.random.default_rng(0).standard_normal((len(whole), min(whole.shape) // 6))
         basis = np.linalg.qr(whole.T @ (whole @ (whole.T @ start)))[0]
-        thin = whole @ basis
-        # More than float64 loses in working out E, and in a product with A, of up to 2^21 terms.
-        rounding = 2.0**-28 * (_frobenius(whole) + _frobenius(thin) * _frobenius(basis))
-        return cls(thin, spectral_bound(basis), spectral_bound(whole - thin @ basis.T) + rounding)
+        return cls.along(whole, basis)
 
-    def squares(self, weights: np.ndarray) -> np.ndarray:
-        """For each column w of ``weights``, a bound on |D' w|^2, but for the norms' rounding."""
-        return np.square(self.gain * lengths(self.thin.T @ weights) + self.rest * lengths(weights))
+    @classmethod
+    def along(cls, whole: np.ndarray, basis: np.ndarray) -> "Outline":
+        """The outline of D, ``whole``, with ``basis`` as Q."""
+        thin, size = whole @ basis, _frobenius(basis)
+        rest = whole - thin @ basis.T
+        skew = _frobenius(basis.T @ basis - np.eye(basis.shape[1])) + _LOST * size * size
+        gain = float(np.sqrt(1 + skew))
+        rounding = _LOST * (_frobenius(whole) + _frobenius(thin) * size)
+        cross = _frobenius(rest @ basis) + _LOST * _frobenius(rest) * size
+        return cls(thin, gain, spectral_bound(rest), rounding + cross / gain)
+
+    def squares(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each column w of ``weights``, a low guess at |D' w|^2, and a bound on it.
+
+        The bound leaves out the rounding of the norms.
+        """
+        main, whole = lengths(self.thin.T @ weights), lengths(weights)
+        bound = np.hypot(self.gain * main, self.rest * whole) + self.slip * whole
+        return np.square(main), np.square(bound)
 
 
 def lengths(columns: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from constructor.proof.bounds.intervals import (
     rounding_of_sums,
 )
 from constructor.proof.bounds.neighbourhood import TINY, Rows, Setting
-from constructor.proof.bounds.norms import Norms, Outline, lengths
+from constructor.proof.bounds.norms import Norms, lengths
 
 _ROUNDED_UP = 1 + 2.0**-20  # More than float64 loses in a norm of 2^21 entries.
 _PAIRS = 128  # The (class, row) pairs to carry back at once, in a wide network.
@@ -73,7 +73,8 @@ class Centres:
 class Lines:
     """Linear bounds for a ball of the given ``radius`` round each of some rows.
 
-    With an ``outline``, a reach beyond the radius may be given as less, but still beyond it.
+    ``wanted`` has two distances for each row. A reach that is not between them may be given as
+    less, which saves time. One that is over the second stays over it.
     """
 
     def __init__(
@@ -82,9 +83,9 @@ class Lines:
         norms: Norms,
         centres: Centres,
         radius: np.ndarray,
-        outline: Outline | None = None,
+        wanted: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
-        self.outline = outline
+        self.wanted, self.outline = wanted, None if wanted is None else norms.outline
         self.setting, self.gram, self.centres, self.radius = setting, norms.gram, centres, radius
         self.relaxed, self.sound, self.floor, self.ends = _relax(setting, norms, centres, radius)
 
@@ -135,10 +136,13 @@ class Lines:
             weights += up
             if layer is not setting.layers[0]:
                 weights = np.ascontiguousarray(weights @ layer.weight)
-        if self.outline is None:
+        if self.wanted is None or self.outline is None:
             return _reach(least, _steepest_fall(setting, self.gram, weights.T, rows.moves, row))
-        reach = _reach(least, setting.dual_norm(self.outline.squares(weights.T)) * _ROUNDED_UP)
-        short = np.flatnonzero((least > 0) & (reach <= self.radius[row]))
+        hope, reach = (
+            _reach(least, setting.dual_norm(squares) * _ROUNDED_UP)
+            for squares in self.outline.squares(weights.T)
+        )
+        short = np.flatnonzero((hope > self.wanted[0][row]) & (reach <= self.wanted[1][row]))
         row = np.arange(len(self.radius))[row][short]
         fall = _steepest_fall(setting, self.gram, weights[short].T, rows.moves, row)
         reach[short] = _reach(least[short], fall)
