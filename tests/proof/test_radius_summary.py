@@ -87,6 +87,7 @@ def test_the_outline_of_a_large_layer_changes_no_answer(network, gaps, monkeypat
     radii = np.repeat([[0.6], [0.3], [0.1]], len(X), axis=1)
     quick = Certifier(model).first_certified(X, None, radii)
     searched = Certifier(model).radii(X, None)
+    assert not Certifier(model).first_certified(X, None, 0.99 * searched[None]).any()
     monkeypatch.setattr("constructor.proof.bounds.norms._WORTH_AN_OUTLINE", 1000)
     assert (quick == Certifier(model).first_certified(X, None, radii)).all()
     np.testing.assert_allclose(searched, Certifier(model).radii(X, None), rtol=1e-9)

@@ -142,7 +142,9 @@ class Lines:
             _reach(least, setting.dual_norm(squares) * _ROUNDED_UP)
             for squares in self.outline.squares(weights.T)
         )
-        short = np.flatnonzero((hope > self.wanted[0][row]) & (reach <= self.wanted[1][row]))
+        # The outline lets missing values move too, so with them a row may do better than its hope.
+        hopeful = (least > 0) if rows.has_gaps else (hope > self.wanted[0][row])
+        short = np.flatnonzero(hopeful & (reach <= self.wanted[1][row]))
         row = np.arange(len(self.radius))[row][short]
         fall = _steepest_fall(setting, self.gram, weights[short].T, rows.moves, row)
         reach[short] = _reach(least[short], fall)
