@@ -54,7 +54,6 @@ def cover(
     order = _easiest_first(space, y, exempt)
     sketches = _first_sketches(workers, y, exempt, order, rng) if space.axes is not None else {}
     in_use = FacesInUse(space)
-    planes = in_use.planes
     bounds: list[np.ndarray] = []
     owners: list[int] = []
     cell_of = np.full(len(y), -1)
@@ -77,18 +76,18 @@ def cover(
             grown = grow_cell(workers, inside, outside, in_use, seed, sketch, shares[owner])
             shares[owner] = len(grown.rows) / len(inside)
             cell_of[grown.rows] = len(bounds)
-            added = range(len(planes), len(planes) + len(grown.planes))
+            added = range(len(in_use.planes), len(in_use.planes) + len(grown.planes))
             bounds.append(np.array([*grown.reused, *added], np.int64))
             owners.append(owner)
             open_rows = open_rows[cell_of[open_rows] < 0]
             in_use.add(grown.planes, open_rows)
-            spent.append((len(planes) + len(bounds), len(open_rows)))
+            spent.append((len(in_use.planes) + len(bounds), len(open_rows)))
             if _least_nodes(spent, y[open_rows[~exempt[open_rows]]]) > budget:
                 raise OverBudget(len(open_rows))
             if not until_done:
                 break
     cell_of[cell_of < 0] = len(bounds)
-    stacked = np.array(planes).reshape(len(planes), space.width + 1)
+    stacked = np.array(in_use.planes).reshape(-1, space.width + 1)
     return Cover(stacked, bounds, np.array(owners, np.int64), cell_of, rest)
 
 

@@ -60,8 +60,7 @@ def normalise_faces(
     normalised = _normalise_all(workers, tasks, solver)
     found = replace(found, planes=normalised, bounds=[np.searchsorted(used, b) for b in bounds])
     if table is None:
-        groups = np.array_split(normalised, 1 + len(used) // constants.FACES_A_PASS)
-        return found, np.vstack([pack(space.passes(everyone, some, -1, 1.0)) for some in groups])
+        return found, space.passing_bits(everyone, normalised, -1, 1.0)
     levels = (1 - normalised[:, -1]) / np.linalg.norm(normalised[:, :-1], axis=1) + planes[used, -1]
     pairs = zip(used, levels.tolist(), strict=True)
     return found, np.array([pack(table[face] - space.radii > level) for face, level in pairs])
@@ -175,12 +174,14 @@ def _normalise_all(workers: Workers[Space], tasks: list[_Sides], solver: str) ->
 def _normalise_batch(space: Space, batch: list[_Sides]) -> np.ndarray:
     solve = _final_solver(space, batch[0].solver)
     solved = [None] * len(batch) if solve is None else solve(space, batch)
-    return np.array([_normalise_face(space, *pair) for pair in zip(batch, solved, strict=True)])
+    pairs = zip(batch, solved, strict=True)
+    return np.array([_normalise_face(space, solve, sides, plane) for sides, plane in pairs])
 
 
-def _normalise_face(space: Space, sides: _Sides, solved: np.ndarray | None) -> np.ndarray:
+def _normalise_face(
+    space: Space, solve: _Solver | None, sides: _Sides, solved: np.ndarray | None
+) -> np.ndarray:
     """The face, as ``solved`` if that is of use, with its gap from u = 0 to u = 1."""
-    solve = _final_solver(space, sides.solver)
     low, high, clear = (0.0, 0.0, False) if solved is None else _gap(space, sides, solved)
     if solved is not None and (clear or solve is _widest):
         plane, soft = solved, solve is _refit

@@ -49,12 +49,9 @@ class FacesInUse:
             self._rows = self._open
             self._places[self._rows] = np.arange(len(self._rows))
             self._loses = self._shuts = pack(np.empty((0, len(self._rows)), bool))
-        tables = [self._loses], [self._shuts]
-        for first in range(len(self._loses), len(self.planes), constants.FACES_A_PASS):
-            planes = np.array(self.planes[first : first + constants.FACES_A_PASS])
-            for table, side in zip(tables, (1, -1), strict=True):
-                table.append(pack(self._space.passes(self._rows, planes, side)))
-        self._loses, self._shuts = map(np.concatenate, tables)
+        if len(new := np.array(self.planes[len(self._loses) :])):
+            self._loses = np.vstack([self._loses, self._space.passing_bits(self._rows, new, 1)])
+            self._shuts = np.vstack([self._shuts, self._space.passing_bits(self._rows, new, -1)])
 
     def _bits(self, rows: np.ndarray) -> np.ndarray:
         chosen = np.zeros(len(self._rows), bool)

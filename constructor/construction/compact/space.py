@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from constructor.construction.compact import constants
+from constructor.construction.compact.bits import pack
 from constructor.geometry.kernels import compiled
 from constructor.geometry.least_change import Whitening, fit_whitening
 from constructor.geometry.products import ball_scores, products, reach
@@ -89,6 +90,13 @@ class Space:
     ) -> np.ndarray:
         """Whether `reaches` is over ``level``."""
         return self._by_blocks(self.points, rows, planes, side, lambda table: table > level)
+
+    def passing_bits(
+        self, rows: np.ndarray, planes: np.ndarray, side: int, level: float = 0.0
+    ) -> np.ndarray:
+        """`passes`, packed a few planes at a time, so that the whole table is never held."""
+        groups = np.array_split(planes, 1 + len(planes) // constants.FACES_A_PASS)
+        return np.vstack([pack(self.passes(rows, some, side, level)) for some in groups])
 
     def sketched(self, rows: np.ndarray, planes: np.ndarray) -> np.ndarray:
         """The scores of the reduced ``rows``, with shape (planes, rows)."""

@@ -78,6 +78,7 @@ class Outline:
         rest = whole - thin @ basis.T
         skew = _frobenius(basis.T @ basis - np.eye(basis.shape[1])) + _LOST * size * size
         gain = float(np.sqrt(1 + skew))
+        # Of working out E, and of a product with A.
         rounding = _LOST * (_frobenius(whole) + _frobenius(thin) * size)
         cross = _frobenius(rest @ basis) + _LOST * _frobenius(rest) * size
         return cls(thin, gain, spectral_bound(rest), rounding + cross / gain)

@@ -85,8 +85,8 @@ class Lines:
         radius: np.ndarray,
         wanted: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
-        self.wanted, self.outline = wanted, None if wanted is None else norms.outline
-        self.setting, self.gram, self.centres, self.radius = setting, norms.gram, centres, radius
+        self.setting, self.norms, self.centres = setting, norms, centres
+        self.radius, self.wanted = radius, wanted
         self.relaxed, self.sound, self.floor, self.ends = _relax(setting, norms, centres, radius)
 
     def beaten_by_intervals(self) -> np.ndarray:
@@ -136,17 +136,18 @@ class Lines:
             weights += up
             if layer is not setting.layers[0]:
                 weights = np.ascontiguousarray(weights @ layer.weight)
-        if self.wanted is None or self.outline is None:
-            return _reach(least, _steepest_fall(setting, self.gram, weights.T, rows.moves, row))
+        gram = self.norms.gram
+        if self.wanted is None or (outline := self.norms.outline) is None:
+            return _reach(least, _steepest_fall(setting, gram, weights.T, rows.moves, row))
         hope, reach = (
             _reach(least, setting.dual_norm(squares) * _ROUNDED_UP)
-            for squares in self.outline.squares(weights.T)
+            for squares in outline.squares(weights.T)
         )
         # The outline lets missing values move too, so with them a row may do better than its hope.
         hopeful = (least > 0) if rows.has_gaps else (hope > self.wanted[0][row])
         short = np.flatnonzero(hopeful & (reach <= self.wanted[1][row]))
         row = np.arange(len(self.radius))[row][short]
-        fall = _steepest_fall(setting, self.gram, weights[short].T, rows.moves, row)
+        fall = _steepest_fall(setting, gram, weights[short].T, rows.moves, row)
         reach[short] = _reach(least[short], fall)
         return reach
 
